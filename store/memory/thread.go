@@ -1,0 +1,77 @@
+package memory
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/fermata/fermata/store"
+	"github.com/fermata/fermata/store/internal/contract"
+)
+
+type thread struct {
+	id               string
+	records          []store.Record // consecutive, and never changed in place
+	summary          store.Summary
+	metadata         map[string]entry
+	created, updated time.Time
+}
+
+type entry struct {
+	value json.RawMessage
+	label contract.Label
+}
+
+func (t *thread) head() int64 {
+	_, head := contract.Span(t.records)
+	return head
+}
+
+// read also works on a nil thread, which has no records.
+func (t *thread) read(from, to int64) []store.Record {
+	if t == nil || len(t.records) == 0 {
+		return nil
+	}
+	first, head := contract.Span(t.records)
+	if from, to = max(from, first), min(to, head); from > to {
+		return nil
+	}
+	return slices.Clip(t.records[from-first : to-first+1])
+}
+
+func (t *thread) summarize(summary *store.Summary) {
+	if summary == nil {
+		return
+	}
+	t.summary = *summary
+	t.summary.Deadline = contract.Instant(summary.Deadline)
+	t.updated = contract.Instant(time.Now())
+}
+
+func (t *thread) annotate(patch store.Metadata) {
+	for key, value := range patch {
+		if len(value) == 0 {
+			delete(t.metadata, key)
+			continue
+		}
+		if t.metadata == nil {
+			t.metadata = make(map[string]entry, len(patch))
+		}
+		t.metadata[key] = entry{bytes.Clone(value), contract.LabelOf(key, value)}
+	}
+	t.updated = contract.Instant(time.Now())
+}
+
+// view returns a copy that the caller is free to change.
+func (t *thread) view(leased bool) store.Thread {
+	view := store.Thread{ID: t.id, Head: t.head(), Summary: t.summary, Leased: leased, Created: t.created, Updated: t.updated}
+	view.Interrupts = append([]byte(nil), t.summary.Interrupts...)
+	if len(t.metadata) > 0 {
+		view.Metadata = make(store.Metadata, len(t.metadata))
+		for key, entry := range t.metadata {
+			view.Metadata[key] = bytes.Clone(entry.value)
+		}
+	}
+	return view
+}
