@@ -1,0 +1,106 @@
+package wire
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// State is a thread at one checkpoint.
+type State struct {
+	Values           Object          `json:"values"`
+	Next             List[string]    `json:"next"`
+	Tasks            List[Task]      `json:"tasks"`
+	Interrupts       List[Interrupt] `json:"interrupts"`
+	Checkpoint       *Checkpoint     `json:"checkpoint"`
+	ParentCheckpoint *Checkpoint     `json:"parent_checkpoint"`
+	Metadata         Object          `json:"metadata"`
+	CreatedAt        *time.Time      `json:"created_at"`
+}
+
+// Task is a task of the step that follows a checkpoint.
+type Task struct {
+	ID         string          `json:"id"`
+	Name       string          `json:"name"`
+	Path       List[any]       `json:"path"`
+	Error      *string         `json:"error"`
+	Interrupts List[Interrupt] `json:"interrupts"`
+	// Checkpoint or State leads into the task's subgraph, if it has one.
+	Checkpoint *Checkpoint     `json:"checkpoint"`
+	State      *State          `json:"state"`
+	Result     json.RawMessage `json:"result"`
+}
+
+// Checkpoint points into a thread. With no ID it means the latest checkpoint
+// of the namespace, which is "node:task" for each subgraph level, joined by "|".
+type Checkpoint struct {
+	ThreadID string `json:"thread_id,omitempty"`
+	NS       string `json:"checkpoint_ns"`
+	ID       string `json:"checkpoint_id,omitempty"`
+	Map      Object `json:"checkpoint_map,omitempty"`
+}
+
+// UnmarshalJSON also accepts the other forms that clients send: a bare ID, and
+// a checkpoint inside {"configurable": ...}.
+func (c *Checkpoint) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		return json.Unmarshal(data, &c.ID)
+	}
+	type plain Checkpoint
+	var either struct {
+		plain
+		Configurable *plain `json:"configurable"`
+	}
+	if err := json.Unmarshal(data, &either); err != nil {
+		return err
+	}
+	*c = Checkpoint(either.plain)
+	if either.Configurable != nil {
+		*c = Checkpoint(*either.Configurable)
+	}
+	return nil
+}
+
+// CheckpointID spells a checkpoint's number. It is padded, because clients
+// order checkpoints by comparing their IDs as text.
+func CheckpointID(seq int64) string { return fmt.Sprintf("%012d", seq) }
+
+// ParseCheckpointID undoes [CheckpointID]. The padding is optional.
+func ParseCheckpointID(id string) (int64, error) {
+	seq, err := strconv.ParseInt(id, 10, 64)
+	if err != nil || seq < 1 {
+		return 0, Errorf(CodeNotFound, "there is no checkpoint %q; take an id from the thread's history", id)
+	}
+	return seq, nil
+}
+
+// StateQuery asks for the state at a checkpoint.
+type StateQuery struct {
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	Subgraphs  bool        `json:"subgraphs,omitempty"`
+}
+
+// StateUpdate edits a thread, or forks it when it names an earlier checkpoint.
+type StateUpdate struct {
+	Values       Object      `json:"values,omitempty"`
+	AsNode       string      `json:"as_node,omitempty"`
+	Checkpoint   *Checkpoint `json:"checkpoint,omitempty"`
+	CheckpointID string      `json:"checkpoint_id,omitempty"`
+}
+
+// StateUpdated is the reply to a [StateUpdate].
+type StateUpdated struct {
+	Checkpoint *Checkpoint `json:"checkpoint"`
+	// Configurable repeats the checkpoint where the JavaScript client looks for it.
+	Configurable *Checkpoint `json:"configurable"`
+}
+
+// HistoryQuery asks for a page of a thread's checkpoints, newest first.
+type HistoryQuery struct {
+	Limit    int         `json:"limit,omitempty"`
+	Before   *Checkpoint `json:"before,omitempty"`
+	Metadata Object      `json:"metadata,omitempty"`
+	// Checkpoint selects a subgraph by its namespace.
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+}
