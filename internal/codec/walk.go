@@ -1,0 +1,105 @@
+package codec
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"strconv"
+	"unicode/utf8"
+)
+
+// walker looks for the parts of a value that JSON would drop, alter or choke on.
+type walker struct {
+	depth int
+	// textOnly looks for invalid text alone, even inside types that encode themselves.
+	textOnly bool
+}
+
+func (w walker) value(v reflect.Value) error {
+	if err := w.visit(v); err != nil {
+		return err
+	}
+	return nil
+}
+
+func (w walker) visit(v reflect.Value) *Error {
+	if !v.IsValid() || !w.textOnly && SelfEncoding(v.Type()) {
+		return nil
+	}
+	// Pointers and interfaces are steps here but not in JSON, hence the slack.
+	if w.depth++; w.depth > 3*MaxDepth {
+		return &Error{Err: errTooDeep}
+	}
+	if err := unstorable(v.Type()); err != nil && !w.textOnly {
+		return &Error{Err: err}
+	}
+	switch v.Kind() {
+	case reflect.String:
+		if !utf8.ValidString(v.String()) {
+			return &Error{Err: errNotUTF8}
+		}
+	case reflect.Float32, reflect.Float64:
+		if f := v.Float(); !w.textOnly && (math.IsNaN(f) || math.IsInf(f, 0)) {
+			return &Error{Err: fmt.Errorf("JSON cannot hold the number %v", f)}
+		}
+	case reflect.Pointer, reflect.Interface:
+		return w.visit(v.Elem())
+	case reflect.Slice, reflect.Array:
+		return w.elements(v)
+	case reflect.Map:
+		return w.entries(v)
+	case reflect.Struct:
+		return w.fields(v)
+	}
+	return nil
+}
+
+func (w walker) elements(v reflect.Value) *Error {
+	if v.Type().Elem().Kind() == reflect.Uint8 {
+		return nil
+	}
+	for i := range v.Len() {
+		if err := w.visit(v.Index(i)); err != nil {
+			return w.under("["+strconv.Itoa(i)+"]", err)
+		}
+	}
+	return nil
+}
+
+func (w walker) entries(v reflect.Value) *Error {
+	for entry := v.MapRange(); entry.Next(); {
+		if err := w.visit(entry.Key()); err != nil {
+			return err
+		}
+		if err := w.visit(entry.Value()); err != nil {
+			return w.under(fmt.Sprint(".", entry.Key()), err)
+		}
+	}
+	return nil
+}
+
+func (w walker) fields(v reflect.Value) *Error {
+	for field, value := range v.Fields() {
+		name, _ := JSONName(field)
+		if name == "" || hidden(field) && w.textOnly {
+			continue
+		}
+		if hidden(field) {
+			return &Error{"." + name, ErrUnexported}
+		}
+		if err := w.visit(value); err != nil {
+			return w.under("."+name, err)
+		}
+	}
+	return nil
+}
+
+// under prefixes the error's path. A value that contains itself has an endless
+// path, so only the outermost steps are named.
+func (w walker) under(step string, err *Error) *Error {
+	const namedDepth = 16
+	if w.depth <= namedDepth {
+		err.Path = step + err.Path
+	}
+	return err
+}

@@ -1,0 +1,66 @@
+// Package delta is the stored form of state: a closed set of JSON operations,
+// and the documents that they build. It needs none of the user's types.
+package delta
+
+import (
+	"encoding/json"
+	"slices"
+)
+
+// Kind says what an [Op] does to its field.
+type Kind string
+
+// The operations. A field that was never written counts as empty.
+const (
+	Set      Kind = "set"    // replace the field with Value
+	Append   Kind = "append" // add the elements of the array Value to an array
+	Add      Kind = "add"    // add the integer Value, exactly
+	AddFloat Kind = "addf"   // add Value in 64-bit floating point
+	Put      Kind = "put"    // set the member Key of an object
+	Delete   Kind = "delete" // drop the member Key of an object
+	Upsert   Kind = "upsert" // replace the element Key of an array, or else append it
+	Remove   Kind = "remove" // drop the element Key of an array
+	// Merge hands Value to the user's reducer. A document cannot run that, so
+	// it skips the operation; a Set of the result follows when the step ends.
+	Merge Kind = "merge"
+)
+
+// Op is one write to one field.
+type Op struct {
+	Field string          `json:"f"`
+	Kind  Kind            `json:"op"`
+	Key   string          `json:"k,omitempty"`
+	Value json.RawMessage `json:"v,omitempty"`
+}
+
+// Accumulate appends more to ops, dropping whatever a Set makes irrelevant.
+// It reuses the array of ops.
+func Accumulate(ops, more []Op) []Op {
+	for _, op := range more {
+		if op.Kind == Set {
+			ops = slices.DeleteFunc(ops, func(old Op) bool { return old.Field == op.Field })
+		}
+		ops = append(ops, op)
+	}
+	return ops
+}
+
+// Without returns the operations on other fields than the given ones.
+func Without(ops []Op, fields []string) []Op {
+	if len(fields) == 0 {
+		return ops
+	}
+	return slices.DeleteFunc(slices.Clone(ops), func(op Op) bool { return slices.Contains(fields, op.Field) })
+}
+
+// Run returns the keys of the leading operations that have the same field and
+// kind. Removing many keys at once costs no more than removing one.
+func Run(ops []Op) (keys []string) {
+	for _, op := range ops {
+		if op.Field != ops[0].Field || op.Kind != ops[0].Kind {
+			break
+		}
+		keys = append(keys, op.Key)
+	}
+	return keys
+}

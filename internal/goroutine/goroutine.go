@@ -1,0 +1,40 @@
+// Package goroutine tells goroutines apart.
+//
+// Nothing that a run computes depends on it. It only turns two mistakes that
+// would corrupt a thread in silence into errors: giving one name to calls that
+// race, and writing to a draft from a function whose result is recorded.
+package goroutine
+
+import "runtime"
+
+// ID identifies a goroutine. The zero ID is no goroutine.
+type ID uint64
+
+// Current returns the calling goroutine's ID. It takes microseconds.
+func Current() ID {
+	var buf [40]byte
+	header := buf[len("goroutine "):runtime.Stack(buf[:], false)]
+	var id ID
+	for _, c := range header {
+		if c < '0' || c > '9' {
+			break
+		}
+		id = id*10 + ID(c-'0')
+	}
+	return id
+}
+
+// Within reports whether the named function is among the nearest callers.
+func Within(function string) bool {
+	var pcs [64]uintptr
+	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
+	for {
+		frame, more := frames.Next()
+		if frame.Function == function {
+			return true
+		}
+		if !more {
+			return false
+		}
+	}
+}

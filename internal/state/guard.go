@@ -1,0 +1,77 @@
+package state
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/fermata/fermata/internal/goroutine"
+)
+
+// ErrRecordedWrite is a write from a function whose result is recorded. It
+// would be lost whenever the record is used in place of the function.
+var ErrRecordedWrite = errors.New("written inside Do or Go; return the value and write it in the node")
+
+// guard knows which goroutines are barred from writing to a draft.
+type guard struct {
+	active atomic.Int32 // keeps the usual write off the lock
+	mu     sync.Mutex
+	barred []goroutine.ID
+	broken atomic.Pointer[Error]
+}
+
+// Bar stops a goroutine from writing to the draft's reducer fields until lift
+// is called. An attempt makes the draft's End fail.
+func (d *Draft) Bar(id goroutine.ID) (lift func()) {
+	g := &d.guard
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.barred = append(g.barred, id)
+	g.active.Add(1)
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		i := slices.Index(g.barred, id)
+		g.barred = slices.Delete(g.barred, i, i+1)
+		g.active.Add(-1)
+	}
+}
+
+// Watch notes the draft's plain fields. If any has changed when check is
+// called, the draft's End fails. Only the draft's own goroutine may use it.
+func (d *Draft) Watch() (check func()) {
+	if _, err := d.Writes(); err != nil {
+		return func() {} // it cannot be copied, and End will say why
+	}
+	before := d.schema.Copy(d.State)
+	return func() {
+		for i := range d.schema.Fields {
+			if f := &d.schema.Fields[i]; f.Kind == KindPlain && !f.equal(f.in(before), f.in(d.State)) {
+				d.guard.broken.CompareAndSwap(nil, &Error{f.Name, ErrRecordedWrite})
+			}
+		}
+	}
+}
+
+func (d *Draft) allowWrite(field int) bool {
+	g := &d.guard
+	if g.active.Load() == 0 {
+		return true
+	}
+	id := goroutine.Current()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !slices.Contains(g.barred, id) {
+		return true
+	}
+	g.broken.CompareAndSwap(nil, &Error{d.schema.Fields[field].Name, ErrRecordedWrite})
+	return false
+}
+
+func (g *guard) violation() error {
+	if err := g.broken.Load(); err != nil {
+		return err
+	}
+	return nil
+}
