@@ -15,7 +15,7 @@ func apply(old value, ops []Op) (next value, used int, err error) {
 		return nil, 0, errors.New("no value")
 	}
 	switch op.Kind {
-	case Set:
+	case Set, Reset:
 		next = whole(op.Value)
 	case Merge:
 		next = old

@@ -12,7 +12,8 @@ type Kind string
 
 // The operations. A field that was never written counts as empty.
 const (
-	Set      Kind = "set"    // replace the field with Value
+	Set      Kind = "set"    // assign Value to a plain field, which has one writer a step
+	Reset    Kind = "reset"  // replace the content of a field that merges
 	Append   Kind = "append" // add the elements of the array Value to an array
 	Add      Kind = "add"    // add the integer Value, exactly
 	AddFloat Kind = "addf"   // add Value in 64-bit floating point
@@ -21,7 +22,7 @@ const (
 	Upsert   Kind = "upsert" // replace the element Key of an array, or else append it
 	Remove   Kind = "remove" // drop the element Key of an array
 	// Merge hands Value to the user's reducer. A document cannot run that, so
-	// it skips the operation; a Set of the result follows when the step ends.
+	// it skips the operation; a Reset to the result follows when the step ends.
 	Merge Kind = "merge"
 )
 
@@ -33,11 +34,11 @@ type Op struct {
 	Value json.RawMessage `json:"v,omitempty"`
 }
 
-// Accumulate appends more to ops, dropping whatever a Set makes irrelevant.
+// Accumulate appends more to ops, dropping whatever a Set or Reset makes irrelevant.
 // It reuses the array of ops.
 func Accumulate(ops, more []Op) []Op {
 	for _, op := range more {
-		if op.Kind == Set {
+		if op.Kind == Set || op.Kind == Reset {
 			ops = slices.DeleteFunc(ops, func(old Op) bool { return old.Field == op.Field })
 		}
 		ops = append(ops, op)
@@ -51,6 +52,21 @@ func Without(ops []Op, fields []string) []Op {
 		return ops
 	}
 	return slices.DeleteFunc(slices.Clone(ops), func(op Op) bool { return slices.Contains(fields, op.Field) })
+}
+
+// Only returns the operations on the given fields.
+func Only(ops []Op, fields []string) []Op {
+	return slices.DeleteFunc(slices.Clone(ops), func(op Op) bool { return !slices.Contains(fields, op.Field) })
+}
+
+// Assigned returns the plain fields that the operations write.
+func Assigned(ops []Op) (fields []string) {
+	for _, op := range ops {
+		if op.Kind == Set {
+			fields = append(fields, op.Field)
+		}
+	}
+	return fields
 }
 
 // Run returns the keys of the leading operations that have the same field and

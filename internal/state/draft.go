@@ -141,7 +141,7 @@ func (d *Draft) Replay(ops []delta.Op) (err error) {
 		case f == nil:
 		case f.Kind != KindPlain:
 			used, err = d.schema.reducer(f, d.State).replay(ops)
-		case ops[0].Kind == delta.Set:
+		case ops[0].Kind == delta.Set || ops[0].Kind == delta.Reset:
 			err = f.assign(d.State, ops[0].Value, codec.Unmarshal)
 		default:
 			err = errMisfit(ops[0], KindPlain)

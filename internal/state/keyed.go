@@ -114,7 +114,7 @@ func (k *Keyed[T]) appendWrites(ops []delta.Op, field string) ([]delta.Op, error
 }
 
 func (k *Keyed[T]) appendWhole(ops []delta.Op, field string) ([]delta.Op, error) {
-	ops = append(ops, delta.Op{Field: field, Kind: delta.Set, Value: json.RawMessage("[]")})
+	ops = append(ops, delta.Op{Field: field, Kind: delta.Reset, Value: json.RawMessage("[]")})
 	return appendKeyed(ops, field, puts(k.Slice()))
 }
 
@@ -127,7 +127,7 @@ func appendKeyed[T any](ops []delta.Op, field string, changes []change[T]) ([]de
 
 func (k *Keyed[T]) replay(ops []delta.Op) (int, error) {
 	switch op := ops[0]; op.Kind {
-	case delta.Set:
+	case delta.Set, delta.Reset:
 		return replayReset(k, op)
 	case delta.Upsert:
 		var item T

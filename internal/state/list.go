@@ -54,12 +54,12 @@ func (l *List[T]) appendWrites(ops []delta.Op, field string) ([]delta.Op, error)
 
 func (l *List[T]) appendWhole(ops []delta.Op, field string) ([]delta.Op, error) {
 	data, err := l.MarshalJSON()
-	return append(ops, delta.Op{Field: field, Kind: delta.Set, Value: data}), err
+	return append(ops, delta.Op{Field: field, Kind: delta.Reset, Value: data}), err
 }
 
 func (l *List[T]) replay(ops []delta.Op) (int, error) {
 	switch op := ops[0]; op.Kind {
-	case delta.Set:
+	case delta.Set, delta.Reset:
 		return replayReset(l, op)
 	case delta.Append:
 		var items []T

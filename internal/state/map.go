@@ -74,12 +74,12 @@ func (m *Map[V]) appendWrites(ops []delta.Op, field string) ([]delta.Op, error) 
 
 func (m *Map[V]) appendWhole(ops []delta.Op, field string) ([]delta.Op, error) {
 	data, err := m.MarshalJSON()
-	return append(ops, delta.Op{Field: field, Kind: delta.Set, Value: data}), err
+	return append(ops, delta.Op{Field: field, Kind: delta.Reset, Value: data}), err
 }
 
 func (m *Map[V]) replay(ops []delta.Op) (int, error) {
 	switch op := ops[0]; op.Kind {
-	case delta.Set:
+	case delta.Set, delta.Reset:
 		return replayReset(m, op)
 	case delta.Put:
 		var value V

@@ -51,7 +51,7 @@ func (m *Merger) addField(f *Field, written any) error {
 	return nil
 }
 
-// End returns the new state, and a Set for each field that went through the
+// End returns the new state, and a Reset for each field that went through the
 // user's reducer, since a document cannot work those out.
 func (m *Merger) End() (state any, merged []delta.Op, err error) {
 	for _, f := range m.reduced {

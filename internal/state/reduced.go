@@ -67,12 +67,12 @@ func (r *Reduced[T]) appendWrites(ops []delta.Op, field string) ([]delta.Op, err
 
 func (r *Reduced[T]) appendWhole(ops []delta.Op, field string) ([]delta.Op, error) {
 	data, err := r.MarshalJSON()
-	return append(ops, delta.Op{Field: field, Kind: delta.Set, Value: data}), err
+	return append(ops, delta.Op{Field: field, Kind: delta.Reset, Value: data}), err
 }
 
 func (r *Reduced[T]) replay(ops []delta.Op) (int, error) {
 	switch op := ops[0]; op.Kind {
-	case delta.Set:
+	case delta.Set, delta.Reset:
 		return replayReset(r, op)
 	case delta.Merge:
 		return 1, r.writeJSON(op.Value, codec.Unmarshal)

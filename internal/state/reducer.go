@@ -72,7 +72,7 @@ func errMisfit(op delta.Op, kind Kind) error {
 	return fmt.Errorf("a stored %q does not fit a %s field; declare a state migration", op.Kind, kind)
 }
 
-// replayReset is how every kind replays a Set.
+// replayReset is how every kind replays a Reset.
 func replayReset(r Reducer, op delta.Op) (int, error) {
 	return 1, r.UnmarshalJSON(op.Value)
 }

@@ -106,12 +106,12 @@ func (s *Sum[N]) appendWrites(ops []delta.Op, field string) ([]delta.Op, error) 
 
 func (s *Sum[N]) appendWhole(ops []delta.Op, field string) ([]delta.Op, error) {
 	data, err := s.MarshalJSON()
-	return append(ops, delta.Op{Field: field, Kind: delta.Set, Value: data}), err
+	return append(ops, delta.Op{Field: field, Kind: delta.Reset, Value: data}), err
 }
 
 func (s *Sum[N]) replay(ops []delta.Op) (int, error) {
 	switch op := ops[0]; op.Kind {
-	case delta.Set:
+	case delta.Set, delta.Reset:
 		return replayReset(s, op)
 	case delta.Add, delta.AddFloat:
 		return 1, s.input(op.Value)

@@ -1,0 +1,56 @@
+package journal
+
+import (
+	"context"
+
+	"github.com/fermata/fermata/store"
+)
+
+// Prune drops what came before the newest few checkpoints of the root graph. The
+// oldest record that stays gets a snapshot, and so does each one that goes back
+// past it, so everything that remains still reads as it did.
+func (l *Lease) Prune(ctx context.Context, keep int) error {
+	var oldest int64
+	for moment, err := range l.History(ctx, l.Info.Head, Scope{AllBranches: true}) {
+		if err != nil {
+			return err
+		}
+		oldest = moment.ID
+		if keep--; keep == 0 {
+			break
+		}
+	}
+	if keep > 0 {
+		return nil
+	}
+	records, err := l.Store.Read(ctx, l.Thread, oldest, l.Info.Head)
+	if err != nil {
+		return err
+	}
+	summary := l.Info.Summary
+	summary.Snapshot, summary.Stamp = max(summary.Snapshot, oldest), Random(8)
+	compaction := store.Compaction{Before: oldest, Summary: &summary}
+	for _, record := range records {
+		e, err := decode(record)
+		if err != nil {
+			return err
+		}
+		if dependent := e.seq == oldest || e.jumps() && e.From < oldest; !dependent || e.Snapshot != nil {
+			continue
+		}
+		if record.Data, err = l.withSnapshot(ctx, e); err != nil {
+			return err
+		}
+		compaction.Replace = append(compaction.Replace, record)
+	}
+	return l.Store.Compact(ctx, l.grant, compaction)
+}
+
+func (r Reader) withSnapshot(ctx context.Context, e *entry) ([]byte, error) {
+	m, err := r.Head(ctx, store.Thread{Head: e.seq})
+	if err != nil {
+		return nil, err
+	}
+	record := Record{Kind: e.Kind, At: e.At, Time: e.Time, Source: e.Source, Extra: Extra{From: e.From, Snapshot: m}}
+	return record.Append(nil)
+}

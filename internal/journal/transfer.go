@@ -1,0 +1,50 @@
+package journal
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/fermata/fermata/store"
+)
+
+// Plant gives a new thread a whole journal, in one commit. It first checks that
+// the records fold, so that damaged ones never reach the store.
+func (l *Lease) Plant(ctx context.Context, records []store.Record, metadata store.Metadata) error {
+	m := new(Machine)
+	if len(records) > 0 {
+		first := records[0].Seq
+		for i, record := range records {
+			if first < 1 || first > maxFirstSeq || record.Seq != first+int64(i) {
+				return fmt.Errorf("%w: record %d is out of sequence", store.ErrCorrupt, record.Seq)
+			}
+		}
+		reader := Reader{Store: loose{records: records}}
+		err := reader.forward(ctx, first, first+int64(len(records))-1, func(after *Machine, _ *Action, _ *entry) bool {
+			m = after
+			return true
+		})
+		if err != nil {
+			return err
+		}
+	}
+	summary, err := m.summary(Random(8))
+	if err != nil {
+		return err
+	}
+	return l.append(store.Batch{Records: records, Summary: &summary, Metadata: metadata})
+}
+
+// maxFirstSeq leaves the numbers room to grow while JSON readers hold them exactly.
+const maxFirstSeq = 1 << 50
+
+// loose serves records that are in no store yet. Only Read is ever called.
+type loose struct {
+	store.Store
+	records []store.Record
+}
+
+func (s loose) Read(_ context.Context, _ string, from, to int64) ([]store.Record, error) {
+	first, count := s.records[0].Seq, int64(len(s.records))
+	return slices.Clip(s.records[min(max(from-first, 0), count):min(max(to-first+1, 0), count)]), nil
+}

@@ -1,0 +1,154 @@
+package journal
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/fermata/fermata/store"
+)
+
+// Bounds on how far the store may lag behind a run that does not wait for it.
+const (
+	maxLag        = 10 * time.Millisecond
+	maxLagRecords = 8192
+	maxLagBytes   = 8 << 20
+)
+
+// writer queues records and hands them to the store in order. Whoever needs
+// theirs written takes everyone's along, so concurrent tasks share commits.
+type writer struct {
+	lease *Lease
+
+	mu      sync.Mutex
+	idle    sync.Cond // signalled when a write ends
+	queue   store.Batch
+	bytes   int
+	queued  int64 // the last record queued
+	durable int64 // the last record written
+	writing bool
+	timer   *time.Timer
+	timed   bool  // the timer is running
+	err     error // once a write fails, so does every later one
+}
+
+func newWriter(lease *Lease) *writer {
+	w := &writer{lease: lease, queued: lease.Info.Head, durable: lease.Info.Head}
+	w.idle.L = &w.mu
+	return w
+}
+
+// add queues a record, and with it a new summary unless that is nil.
+func (w *writer) add(record store.Record, summary *store.Summary) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.queue.Records = append(w.queue.Records, record)
+	w.queued, w.bytes = record.Seq, w.bytes+len(record.Data)
+	if summary != nil {
+		w.queue.Summary = summary
+	}
+}
+
+// describe sets the summary that goes with the next write.
+func (w *writer) describe(summary *store.Summary) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.queue.Summary = summary
+}
+
+// label sets the metadata that goes with the next write.
+func (w *writer) label(metadata store.Metadata) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.queue.Metadata = metadata
+}
+
+// fail stops all writing, and with it the work that could not be recorded.
+func (w *writer) fail(err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.err = err
+	w.lease.cancel(err)
+}
+
+// flush returns once the records up to seq are durable.
+func (w *writer) flush(seq int64) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.flushLocked(seq)
+}
+
+func (w *writer) flushLocked(seq int64) error {
+	for w.err == nil && w.durable < seq {
+		if w.writing {
+			w.idle.Wait()
+		} else {
+			w.write()
+		}
+	}
+	return w.err
+}
+
+// flushSoon has the queue written behind the caller's back, and makes the caller
+// wait only when the queue is full.
+func (w *writer) flushSoon() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case len(w.queue.Records) >= maxLagRecords || w.bytes >= maxLagBytes:
+		return w.flushLocked(w.queued)
+	case w.timed:
+	case w.timer == nil:
+		w.timed, w.timer = true, time.AfterFunc(maxLag, w.flushBehind)
+	default:
+		w.timed = true
+		w.timer.Reset(maxLag)
+	}
+	return w.err
+}
+
+func (w *writer) flushBehind() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.timed = false
+	_ = w.flushLocked(w.queued) // the error stays in w.err
+}
+
+// write sends the queue to the store, without the lock while it does.
+func (w *writer) write() {
+	batch, last := w.queue, w.queued
+	w.queue, w.bytes, w.writing = store.Batch{}, 0, true
+	w.mu.Unlock()
+	err := w.lease.append(batch)
+	w.mu.Lock()
+	if w.writing = false; err == nil {
+		w.durable = last
+	} else {
+		w.err = fmt.Errorf("writing to the store: %w", err)
+		w.lease.cancel(w.err)
+	}
+	w.idle.Broadcast()
+}
+
+// close writes what is left together with the last summary, and releases the
+// lease in the same commit. With no summary it drops what is left.
+func (w *writer) close(summary *store.Summary) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.writing {
+		w.idle.Wait()
+	}
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+	if w.err == nil && summary != nil {
+		w.queue.Summary, w.queue.Release = summary, true
+		if w.write(); w.err == nil {
+			w.lease.stop()
+		}
+	}
+	err := w.err
+	w.err = errEnded
+	w.lease.Release()
+	return err
+}

@@ -1,0 +1,100 @@
+// Package schema infers JSON Schemas from Go types and checks JSON against them.
+package schema
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/big"
+	"reflect"
+	"strconv"
+	"time"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/fermata/fermata/internal/codec"
+)
+
+// For returns the schema of t's JSON. Where that cannot be inferred, as for a
+// recursive type or one that encodes itself, the schema allows anything.
+func For(t reflect.Type) json.RawMessage {
+	overrides := map[reflect.Type]*jsonschema.Schema{}
+	_ = codec.CheckType(t, func(part reflect.Type) error {
+		switch {
+		case part == reflect.TypeFor[time.Time]():
+			overrides[part] = &jsonschema.Schema{Type: "string", Format: "date-time"}
+		case part == reflect.TypeFor[big.Int]():
+			overrides[part] = &jsonschema.Schema{Type: "integer"}
+		case part == reflect.TypeFor[json.Number]():
+			overrides[part] = &jsonschema.Schema{Type: "number"}
+		case codec.SelfEncoding(part):
+			overrides[part] = &jsonschema.Schema{}
+		case part.Kind() == reflect.Slice && part.Elem().Kind() == reflect.Uint8:
+			overrides[part] = &jsonschema.Schema{Type: "string", ContentEncoding: "base64"}
+		}
+		return nil
+	})
+	if inferred, err := jsonschema.ForType(t, &jsonschema.ForOptions{TypeSchemas: overrides}); err == nil {
+		if data, err := json.Marshal(inferred); err == nil && string(data) != "true" {
+			return data
+		}
+	}
+	return json.RawMessage("{}")
+}
+
+// Check reports a schema that [Validate] could not use.
+func Check(schema json.RawMessage) error {
+	_, err := resolve(schema)
+	return err
+}
+
+// Validate reports how a JSON value fails to meet a schema.
+func Validate(schema, data json.RawMessage) error {
+	resolved, err := resolve(schema)
+	if err != nil {
+		return err
+	}
+	var value any
+	if err := codec.UnmarshalInput(data, &value); err != nil {
+		return err
+	}
+	return resolved.Validate(withNativeNumbers(value))
+}
+
+// resolve has no loader, so a schema cannot make it fetch anything.
+func resolve(data json.RawMessage) (*jsonschema.Resolved, error) {
+	var schema jsonschema.Schema
+	if err := json.Unmarshal(data, &schema); err != nil {
+		return nil, fmt.Errorf("invalid JSON Schema: %w", err)
+	}
+	resolved, err := schema.Resolve(nil)
+	if err != nil {
+		return nil, fmt.Errorf("invalid JSON Schema: %w", err)
+	}
+	return resolved, nil
+}
+
+// withNativeNumbers replaces each json.Number, which the validator would take
+// for a string, keeping 64-bit integers exact.
+func withNativeNumbers(value any) any {
+	switch v := value.(type) {
+	case json.Number:
+		if n, err := v.Int64(); err == nil {
+			return n
+		}
+		if n, err := strconv.ParseUint(v.String(), 10, 64); err == nil {
+			return n
+		}
+		if f, err := v.Float64(); err == nil {
+			return f
+		}
+	case []any:
+		for i := range v {
+			v[i] = withNativeNumbers(v[i])
+		}
+	case map[string]any:
+		for key := range v {
+			v[key] = withNativeNumbers(v[key])
+		}
+	}
+	return value
+}
