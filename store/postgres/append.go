@@ -1,0 +1,105 @@
+package postgres
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/fermata/fermata/store"
+	"github.com/fermata/fermata/store/internal/chunk"
+	"github.com/fermata/fermata/store/internal/contract"
+)
+
+// Each append is one statement, so one round trip. Its update of the thread's
+// row is the fence, and it touches no row if the lease or the head is wrong.
+const (
+	// appendStep adds one chunk and nothing else, as a synchronous step does.
+	appendStep = `
+		WITH thread AS (
+			UPDATE fermata_threads SET head = $4::bigint WHERE id = $1 AND token = $2 AND head = $3::bigint - 1 RETURNING key
+		)
+		INSERT INTO fermata_chunks SELECT key, $3, $4, $5::bytea FROM thread`
+
+	appendBatch = `
+		WITH thread AS (
+			UPDATE fermata_threads SET
+				head       = greatest(head, $4::bigint),
+				token      = CASE WHEN NOT $8::boolean THEN token END,
+				expires    = CASE WHEN NOT $8 THEN expires END,
+				created    = coalesce(created, now()),
+				updated    = CASE WHEN $9::boolean OR $16::text IS NOT NULL THEN now() ELSE coalesce(updated, now()) END,
+				graph      = CASE WHEN $9 THEN $10::text ELSE graph END,
+				status     = CASE WHEN $9 THEN $11::text ELSE status END,
+				snapshot   = CASE WHEN $9 THEN $12::bigint ELSE snapshot END,
+				stamp      = CASE WHEN $9 THEN $13::text ELSE stamp END,
+				interrupts = CASE WHEN $9 THEN nullif($14::bytea, '') ELSE interrupts END,
+				deadline   = CASE WHEN $9 THEN $15::timestamptz ELSE deadline END,
+				metadata   = coalesce((metadata - $18::text[]) || $16::jsonb, metadata),
+				labels     = coalesce((coalesce(labels, '{}') - $18) || $17::text::jsonb, labels)
+			WHERE id = $1 AND token = $2 AND ($3::bigint = 0 OR head IN (0, $3 - 1))
+			RETURNING key
+		), chunks AS (
+			INSERT INTO fermata_chunks SELECT key, c.* FROM thread, unnest($5::bigint[], $6::bigint[], $7::bytea[]) c
+		)
+		SELECT FROM thread`
+)
+
+// querier is a pool or a transaction.
+type querier interface {
+	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
+	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+}
+
+// Append implements [store.Store].
+func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch) error {
+	if err := contract.CheckAppend(lease, batch); err != nil {
+		return err
+	}
+	return contract.Fail(lease.Thread, s.use(func() error {
+		if applied, err := s.apply(ctx, s.pool, lease, batch); applied || err != nil {
+			return err
+		}
+		var held bool
+		err := s.pool.QueryRow(ctx, s.sql("SELECT EXISTS (SELECT FROM fermata_threads WHERE id = $1 AND token = $2)"),
+			s.fixed, lease.Thread, lease.Token).Scan(&held)
+		if err != nil {
+			return err
+		}
+		first, last := contract.Span(batch.Records)
+		stored, err := s.readRecords(ctx, lease.Thread, first, last)
+		if err != nil {
+			return err
+		}
+		return contract.Refusal(batch.Records, stored, held)
+	}))
+}
+
+func (s *Store) apply(ctx context.Context, db querier, lease store.Lease, batch store.Batch) (applied bool, err error) {
+	chunks := chunk.Pack(batch.Records)
+	first, last := contract.Span(batch.Records)
+	if len(chunks) == 1 && first > 1 && batch.Summary == nil && len(batch.Metadata) == 0 && !batch.Release {
+		tag, err := db.Exec(ctx, s.sql(appendStep), s.fixed, lease.Thread, lease.Token, first, last, chunks[0].Data)
+		if err != nil || tag.RowsAffected() > 0 {
+			return err == nil, err
+		}
+		// These may yet be the first records of a thread that begins above 1.
+	}
+	var summary store.Summary
+	if batch.Summary != nil {
+		summary = *batch.Summary
+	}
+	firsts, lasts, data := columns(chunks)
+	patch := encodePatch(batch.Metadata)
+	tag, err := db.Exec(ctx, s.sql(appendBatch), s.fixed, lease.Thread, lease.Token, first, last, firsts, lasts, data, batch.Release,
+		batch.Summary != nil, summary.Graph, summary.Status, summary.Snapshot, summary.Stamp, summary.Interrupts, timestamp(summary.Deadline),
+		patch.values, patch.labels, patch.keys)
+	return tag.RowsAffected() > 0, err
+}
+
+func columns(chunks []chunk.Chunk) (firsts, lasts []int64, data [][]byte) {
+	for _, c := range chunks {
+		firsts, lasts, data = append(firsts, c.First), append(lasts, c.Last), append(data, c.Data)
+	}
+	return firsts, lasts, data
+}

@@ -1,0 +1,136 @@
+package sqlite
+
+import (
+	"context"
+
+	"github.com/fermata/fermata/store"
+	"github.com/fermata/fermata/store/internal/chunk"
+	"github.com/fermata/fermata/store/internal/contract"
+)
+
+// Append implements [store.Store].
+func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch) error {
+	if err := contract.CheckAppend(lease, batch); err != nil {
+		return err
+	}
+	chunks := chunk.Pack(batch.Records)
+	return contract.Fail(lease.Thread, s.writer.do(ctx, durable, func(tx *statements) error {
+		j, err := openJournal(tx, lease.Thread)
+		if err != nil {
+			return err
+		}
+		if held := j.token == lease.Token; !held || !contract.Follows(batch.Records, j.head) {
+			first, last := contract.Span(batch.Records)
+			stored, err := readRecords(tx, lease.Thread, first, last)
+			if err != nil {
+				return err
+			}
+			return refusal{contract.Refusal(batch.Records, stored, held)}
+		}
+		if err := j.Insert(chunks); err != nil {
+			return err
+		}
+		return j.update(batch)
+	}))
+}
+
+// Read implements [store.Store].
+func (s *Store) Read(ctx context.Context, thread string, from, to int64) (records []store.Record, err error) {
+	if err := store.ValidateID(thread); err != nil {
+		return nil, err
+	}
+	err = s.read(ctx, func() error {
+		records, err = readRecords(s.reads, thread, from, to)
+		return err
+	})
+	return records, contract.Fail(thread, err)
+}
+
+func readRecords(db *statements, thread string, from, to int64) ([]store.Record, error) {
+	rows, err := db.query(`
+		SELECT first_seq, last_seq, data FROM fermata_chunks
+		WHERE thread = (SELECT key FROM fermata_threads WHERE id = ?) AND last_seq BETWEEN ? AND ? AND first_seq <= ?
+		ORDER BY last_seq`, thread, from, chunk.Reach(to), to)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var records []store.Record
+	for rows.Next() {
+		var c chunk.Chunk
+		if err := rows.Scan(&c.First, &c.Last, &c.Data); err != nil {
+			return nil, err
+		}
+		if records, err = c.Unpack(records, from, to); err != nil {
+			return nil, err
+		}
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return records, nil
+}
+
+// Compact implements [store.Store].
+func (s *Store) Compact(ctx context.Context, lease store.Lease, compaction store.Compaction) error {
+	if err := contract.CheckCompact(lease, compaction); err != nil {
+		return err
+	}
+	return s.fenced(ctx, lease, durable, func(j journal) error {
+		if !j.exists {
+			return refusal{store.ErrNotFound}
+		}
+		var first int64
+		err := j.tx.row("SELECT coalesce((SELECT first_seq FROM fermata_chunks WHERE thread = ? ORDER BY last_seq LIMIT 1), 0)", j.key).Scan(&first)
+		if err != nil {
+			return err
+		}
+		if err := contract.Fits(compaction, first, j.head); err != nil {
+			return refusal{err}
+		}
+		if err := chunk.Compact(j, first, compaction); err != nil {
+			return err
+		}
+		return j.update(store.Batch{Summary: compaction.Summary})
+	})
+}
+
+// Delete implements [store.Store].
+func (s *Store) Delete(ctx context.Context, lease store.Lease) error {
+	if err := contract.CheckLease(lease); err != nil {
+		return err
+	}
+	return s.fenced(ctx, lease, durable, func(j journal) error {
+		if err := j.unlabel(); err != nil {
+			return err
+		}
+		if err := j.Drop(j.head + 1); err != nil {
+			return err
+		}
+		return j.tx.exec("DELETE FROM fermata_threads WHERE key = ?", j.key)
+	})
+}
+
+// Insert implements [chunk.Journal].
+func (j journal) Insert(chunks []chunk.Chunk) error {
+	for _, c := range chunks {
+		if err := j.tx.exec("INSERT INTO fermata_chunks VALUES (?, ?, ?, ?)", j.key, c.First, c.Last, c.Data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Drop implements [chunk.Journal].
+func (j journal) Drop(seq int64) error {
+	return j.tx.exec("DELETE FROM fermata_chunks WHERE thread = ? AND last_seq < ?", j.key, seq)
+}
+
+// Take implements [chunk.Journal].
+func (j journal) Take(seq int64) (c chunk.Chunk, err error) {
+	err = j.tx.row(`
+		DELETE FROM fermata_chunks
+		WHERE thread = ?1 AND last_seq = (SELECT min(last_seq) FROM fermata_chunks WHERE thread = ?1 AND last_seq >= ?2)
+		RETURNING first_seq, last_seq, data`, j.key, seq).Scan(&c.First, &c.Last, &c.Data)
+	return c, err
+}

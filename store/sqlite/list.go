@@ -1,0 +1,124 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+
+	"github.com/fermata/fermata/store"
+	"github.com/fermata/fermata/store/internal/contract"
+)
+
+// few is the most matches that a list gathers and sorts. With more, it is
+// quicker to walk the index of the order until the page is full. SQLite has no
+// statistics by which to choose, so a list counts for itself.
+const few = 2000
+
+// List implements [store.Store].
+func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page, err error) {
+	if err := contract.CheckFilter(&filter); err != nil {
+		return page, err
+	}
+	err = s.read(ctx, func() error {
+		tx, err := s.readers.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback()
+		page, err = list(ctx, tx, filter)
+		return err
+	})
+	return page, err
+}
+
+// condition is part of a filter, with one parameter at most.
+type condition struct {
+	test string // holds for a matching row of fermata_threads
+	keys string // selects the keys of the matches from an index, if there is one
+	args []any
+}
+
+func conditions(f store.Filter) (all []condition) {
+	const indexed = "SELECT key FROM fermata_threads WHERE "
+	add := func(set bool, test, keys string, args ...any) {
+		if set {
+			all = append(all, condition{test, keys, args})
+		}
+	}
+	const (
+		hasID     = "id IN (SELECT value FROM json_each(?))"
+		hasStatus = "status IN (SELECT value FROM json_each(?))"
+		waiting   = "SELECT key FROM fermata_threads INDEXED BY fermata_threads_deadline WHERE (interrupts IS NOT NULL OR deadline IS NOT NULL) AND "
+	)
+	add(len(f.IDs) > 0, hasID, indexed+hasID, jsonArray(f.IDs))
+	for key, value := range f.Metadata {
+		label := contract.LabelOf(key, value)
+		add(true, "EXISTS (SELECT 1 FROM fermata_labels WHERE label = ? AND thread = key)", "SELECT thread FROM fermata_labels WHERE label = ?", label[:])
+	}
+	add(!f.DueBy.IsZero(), "deadline <= ?", waiting+"deadline <= ?", f.DueBy.UnixMicro())
+	add(f.Asking, "interrupts IS NOT NULL", waiting+"interrupts IS NOT NULL")
+	add(len(f.Statuses) > 0, hasStatus, indexed+"created IS NOT NULL AND "+hasStatus, jsonArray(f.Statuses))
+	add(!f.UpdatedBefore.IsZero(), "updated < ?", indexed+"created IS NOT NULL AND updated < ?", f.UpdatedBefore.UnixMicro())
+	add(f.Graph != "", "graph = ?", indexed+"created IS NOT NULL AND graph = ?", f.Graph)
+	add(f.AfterID != "", "id > ?", "", f.AfterID)
+	return all
+}
+
+func jsonArray(texts []string) string {
+	encoded, _ := json.Marshal(texts) //nolint:errchkjson // strings always encode
+	return string(encoded)
+}
+
+func list(ctx context.Context, tx *sql.Tx, f store.Filter) (page store.Page, err error) {
+	all := conditions(f)
+	rare, err := findRare(ctx, tx, all)
+	if err != nil {
+		return page, err
+	}
+	column, order := contract.OrderBy(f)
+	walk, count := "INDEXED BY fermata_threads_"+column, ""
+	if rare != nil {
+		walk, count = "NOT INDEXED", "NOT INDEXED"
+		rare.test = "key IN (" + rare.keys + ")"
+	}
+	where, args := " WHERE created IS NOT NULL", []any{}
+	for _, c := range all {
+		where, args = where+" AND "+c.test, append(args, c.args...)
+	}
+	if f.Count {
+		if err := tx.QueryRowContext(ctx, "SELECT count(*) FROM fermata_threads "+count+where, args...).Scan(&page.Total); err != nil {
+			return page, err
+		}
+	}
+	query := fmt.Sprintf("SELECT %s FROM fermata_threads %s%s ORDER BY %s LIMIT ? OFFSET ?", threadColumns, walk, where, order)
+	rows, err := tx.QueryContext(ctx, query, append(args, f.Limit, f.Offset)...)
+	if err != nil {
+		return page, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		thread, err := scanThread(rows)
+		if err != nil {
+			return store.Page{}, contract.Fail(thread.ID, err)
+		}
+		page.Threads = append(page.Threads, thread)
+	}
+	return page, rows.Err()
+}
+
+// findRare returns the first condition that few threads meet, or nil.
+func findRare(ctx context.Context, tx *sql.Tx, all []condition) (rare *condition, err error) {
+	for i, c := range all {
+		if c.keys == "" {
+			continue
+		}
+		var matches int
+		err = tx.QueryRowContext(ctx, fmt.Sprintf("SELECT count(*) FROM (%s LIMIT %d)", c.keys, few), c.args...).Scan(&matches)
+		if err != nil || matches < few {
+			rare = &all[i]
+			break
+		}
+	}
+	return rare, err
+}

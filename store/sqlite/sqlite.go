@@ -1,0 +1,177 @@
+// Package sqlite keeps threads in one SQLite file, which several processes on
+// one machine may share. The driver is pure Go. A write is synced to disk before
+// it returns, and writes that arrive together share one commit.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync/atomic"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/fermata/fermata/internal/migrate"
+	"github.com/fermata/fermata/store"
+	"github.com/fermata/fermata/store/internal/contract"
+)
+
+//go:embed migrations
+var migrations embed.FS
+
+// Config configures [Open]. The zero value is ready to use.
+type Config struct {
+	// MustExist makes Open fail with [store.ErrNotFound] where it would
+	// otherwise create a store.
+	MustExist bool
+}
+
+// Store is a [store.Store] in a SQLite file. Make one with [Open].
+type Store struct {
+	writer *writer
+	// readers is apart from shared so that callers cannot starve the store.
+	readers, shared *sql.DB
+	reads           *statements
+	closed          atomic.Bool
+}
+
+var _ store.Store = (*Store)(nil)
+
+// Open opens the store at path, creating the file and its directory if need be,
+// and brings its tables up to date. The path is a plain file name, not a URI. A
+// store from a later release is refused with [store.ErrNewerFormat].
+func Open(ctx context.Context, path string, config Config) (*Store, error) {
+	s, err := open(ctx, path, config)
+	if err != nil {
+		return nil, fmt.Errorf("open SQLite store %q: %w", path, translate(err))
+	}
+	return s, nil
+}
+
+func open(ctx context.Context, path string, config Config) (*Store, error) {
+	uri, err := locate(path, config.MustExist)
+	if err != nil {
+		return nil, err
+	}
+	uri += "&_txlock=immediate&_pragma=synchronous(full)&_pragma=journal_size_limit(16777216)"
+	impatient, err := sqlite.NewConnector(uri) // the writer does its own waiting
+	if err != nil {
+		return nil, err
+	}
+	patient, err := sqlite.NewConnector(uri + "&_pragma=busy_timeout(60000)")
+	if err != nil {
+		return nil, err
+	}
+	db := sql.OpenDB(impatient)
+	var conn *sql.Conn
+	err = whileBusy(ctx, func() (err error) {
+		if err = setUp(ctx, db, config); err == nil {
+			conn, err = db.Conn(ctx)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	s := &Store{writer: newWriter(db, conn), readers: sql.OpenDB(patient), shared: sql.OpenDB(patient)}
+	size := max(4, runtime.GOMAXPROCS(0))
+	s.readers.SetMaxOpenConns(size)
+	s.readers.SetMaxIdleConns(size)
+	s.reads = &statements{db: s.readers}
+	return s, nil
+}
+
+// locate returns the URI of the file, with a query begun.
+func locate(path string, mustExist bool) (string, error) {
+	if path == "" || path == ":memory:" || strings.ContainsRune(path, 0) {
+		return "", contract.Invalid("the path must name a file; package memory keeps threads without one")
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	switch info, err := os.Stat(path); {
+	case err == nil && info.IsDir():
+		return "", contract.Invalid("the path is a directory; name a file in it")
+	case errors.Is(err, os.ErrNotExist) && mustExist:
+		return "", fmt.Errorf("file %w", store.ErrNotFound)
+	case errors.Is(err, os.ErrNotExist):
+		if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+			return "", err
+		}
+	case err != nil:
+		return "", err
+	}
+	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: "mode=rwc"}
+	return uri.String(), nil
+}
+
+// setUp migrates first, so that a file it refuses is left as it was.
+func setUp(ctx context.Context, db *sql.DB, config Config) error {
+	plan := migrate.Plan{Table: "fermata_migrations", Files: migrations, Glob: "migrations/*.sql", MustExist: config.MustExist}
+	if err := migrate.SQLite(ctx, db, plan); err != nil {
+		return err
+	}
+	var mode string
+	if err := db.QueryRowContext(ctx, "PRAGMA journal_mode = wal").Scan(&mode); err != nil {
+		return err
+	}
+	if mode != "wal" {
+		return errors.New("the file system does not support SQLite's write-ahead log; use a local disk")
+	}
+	return nil
+}
+
+// DB returns a handle on the same file, for tables of your own. Its
+// transactions take the write lock when they begin, waiting up to a minute for
+// it. The store's writes wait for them in turn, so do not write to the store
+// from inside one. [Store.Close] closes the handle.
+func (s *Store) DB() *sql.DB { return s.shared }
+
+// Close waits for the commit under way and closes the file. Later calls fail
+// with [store.ErrClosed].
+func (s *Store) Close() error {
+	if s.closed.Swap(true) {
+		return nil
+	}
+	return errors.Join(s.shared.Close(), s.readers.Close(), s.writer.close())
+}
+
+// read runs look, which uses the readers.
+func (s *Store) read(ctx context.Context, look func() error) error {
+	err := ctx.Err()
+	if err == nil {
+		err = whileBusy(ctx, look)
+	}
+	if err != nil && s.closed.Load() {
+		return store.ErrClosed
+	}
+	return translate(err)
+}
+
+func resultCode(err error) int {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		return failure.Code() & 0xff
+	}
+	return sqlite3.SQLITE_OK
+}
+
+// translate marks the failures that trying again cannot cure.
+func translate(err error) error {
+	switch resultCode(err) {
+	case sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB:
+		return fmt.Errorf("%w: %w", store.ErrCorrupt, err)
+	case sqlite3.SQLITE_TOOBIG:
+		return fmt.Errorf("%w: %w", store.ErrInvalid, err)
+	default:
+		return err
+	}
+}
