@@ -36,8 +36,8 @@ const (
 				interrupts = CASE WHEN $9 THEN nullif($14::bytea, '') ELSE interrupts END,
 				deadline   = CASE WHEN $9 THEN $15::timestamptz ELSE deadline END,
 				metadata   = coalesce((metadata - $18::text[]) || $16::jsonb, metadata),
-				labels     = coalesce((coalesce(labels, '{}') - $18) || $17::text::jsonb, labels)
-			WHERE id = $1 AND token = $2 AND ($3::bigint = 0 OR head IN (0, $3 - 1))
+				labels     = coalesce((coalesce(labels, '{}') - $18::text[]) || $17::text::jsonb, labels)
+			WHERE id = $1 AND token = $2 AND ($3::bigint = 0 OR head IN (0, $3::bigint - 1))
 			RETURNING key
 		), chunks AS (
 			INSERT INTO fermata_chunks SELECT key, c.* FROM thread, unnest($5::bigint[], $6::bigint[], $7::bytea[]) c

@@ -63,7 +63,7 @@ func (s *Store) Annotate(ctx context.Context, thread string, patch store.Metadat
 				created  = coalesce(t.created, now()),
 				updated  = now(),
 				metadata = coalesce((t.metadata - $4::text[]) || excluded.metadata, t.metadata),
-				labels   = coalesce((coalesce(t.labels, '{}') - $4) || excluded.labels, t.labels)`),
+				labels   = coalesce((coalesce(t.labels, '{}') - $4::text[]) || excluded.labels, t.labels)`),
 			s.fixed, thread, encoded.values, encoded.labels, encoded.keys)
 		return err
 	}))
