@@ -22,6 +22,7 @@ const Usage = "sqlite:PATH, postgres://USER@HOST/DATABASE[?schema=NAME] or memor
 // Store is a *sqlite.Store, a *postgres.Store or a *memory.Store.
 type Store interface {
 	store.Store
+	store.Items
 	io.Closer
 }
 

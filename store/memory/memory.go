@@ -12,12 +12,14 @@ import (
 	"github.com/fermata/fermata/store/internal/contract"
 )
 
-// Store is a [store.Store] in memory. Make one with [New].
+// Store is a [store.Store] and a [store.Items] in memory.
+// Make one with [New].
 type Store struct {
 	mu      sync.RWMutex
 	closed  bool
 	threads map[string]*thread
 	leases  map[string]hold
+	items   map[string]map[string]kept // by path, then key
 }
 
 var _ store.Store = (*Store)(nil)
@@ -29,14 +31,14 @@ type hold struct {
 
 // New returns an empty store.
 func New() *Store {
-	return &Store{threads: map[string]*thread{}, leases: map[string]hold{}}
+	return &Store{threads: map[string]*thread{}, leases: map[string]hold{}, items: map[string]map[string]kept{}}
 }
 
 // Close drops all that the store holds. Later calls fail with [store.ErrClosed].
 func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.closed, s.threads, s.leases = true, nil, nil
+	s.closed, s.threads, s.leases, s.items = true, nil, nil, nil
 	return nil
 }
 

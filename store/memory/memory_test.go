@@ -11,3 +11,7 @@ import (
 func TestConformance(t *testing.T) {
 	storetest.Run(t, func(*testing.T) store.Store { return memory.New() })
 }
+
+func TestItems(t *testing.T) {
+	storetest.RunItems(t, func(*testing.T) store.Items { return memory.New() })
+}

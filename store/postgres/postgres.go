@@ -40,7 +40,8 @@ type Config struct {
 	MustExist bool
 }
 
-// Store is a [store.Store] in PostgreSQL. Make one with [Open] or [New].
+// Store is a [store.Store] and a [store.Items] in PostgreSQL.
+// Make one with [Open] or [New].
 type Store struct {
 	pool     *pgxpool.Pool
 	ownsPool bool
@@ -48,8 +49,10 @@ type Store struct {
 	// fixed is the mode for statements with one best plan, and varied for those
 	// that must be planned for their arguments.
 	fixed, varied pgx.QueryExecMode
-	qualified     sync.Map // see sql
-	closed        atomic.Bool
+	// pgvector is the quoted schema of that extension, if it is installed.
+	pgvector  string
+	qualified sync.Map // see sql
+	closed    atomic.Bool
 }
 
 var _ store.Store = (*Store)(nil)
@@ -104,7 +107,11 @@ func (s *Store) inspect(ctx context.Context, conn *pgx.Conn) (err error) {
 		return err
 	}
 	s.varied = unprepared(config)
-	err = conn.QueryRow(ctx, "SELECT coalesce(nullif($1::text, ''), current_schema(), '')", pgx.QueryExecModeExec, s.schema).Scan(&s.schema)
+	err = conn.QueryRow(ctx, `
+		SELECT coalesce(nullif($1::text, ''), current_schema(), ''), coalesce((
+			SELECT extnamespace::regnamespace::text FROM pg_extension
+			WHERE extname = 'vector' AND has_schema_privilege(extnamespace, 'USAGE')
+		), '')`, pgx.QueryExecModeExec, s.schema).Scan(&s.schema, &s.pgvector)
 	if err == nil && s.schema == "" {
 		return contract.Invalid("no schema on the search path exists; name one")
 	}

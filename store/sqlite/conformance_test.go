@@ -36,3 +36,7 @@ func open(t *testing.T, path string) *sqlite.Store {
 func TestConformance(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) store.Store { return open(t, tempPath(t)) })
 }
+
+func TestItems(t *testing.T) {
+	storetest.RunItems(t, func(t *testing.T) store.Items { return open(t, tempPath(t)) })
+}

@@ -34,7 +34,8 @@ type Config struct {
 	MustExist bool
 }
 
-// Store is a [store.Store] in a SQLite file. Make one with [Open].
+// Store is a [store.Store] and a [store.Items] in a SQLite file.
+// Make one with [Open].
 type Store struct {
 	writer *writer
 	// readers is apart from shared so that callers cannot starve the store.

@@ -162,14 +162,14 @@ func (s subject) tick(thread string) {
 	s.ok(s.store.Delete(s.Context(), s.acquire(clock)))
 }
 
-func (s subject) close() {
-	s.Helper()
-	closer, ok := s.store.(io.Closer)
+func (c checker) close(subject any) {
+	c.Helper()
+	closer, ok := subject.(io.Closer)
 	if !ok {
-		s.Skip("the store has no Close")
+		c.Skip("the store has no Close")
 	}
-	s.ok(closer.Close())
-	s.ok(closer.Close())
+	c.ok(closer.Close())
+	c.ok(closer.Close())
 }
 
 func records(first, last int64) []store.Record {

@@ -167,7 +167,7 @@ func testCancelled(s subject) {
 
 func testClosed(s subject) {
 	lease := s.start("t", 1)
-	s.close()
+	s.close(s.store)
 	for method, err := range s.callAll(s.Context(), lease) {
 		s.fails(method, err, store.ErrClosed)
 	}

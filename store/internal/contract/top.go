@@ -19,9 +19,17 @@ func NewTop[T any](offset, limit int, compare func(a, b T) int) *Top[T] {
 	return &Top[T]{offset: offset, keep: offset + min(limit, math.MaxInt-offset), compare: compare}
 }
 
+// Need returns the offset plus the limit.
+func (t *Top[T]) Need() int { return t.keep }
+
+// Wants reports whether the value might yet make the page.
+func (t *Top[T]) Wants(value T) bool {
+	return !t.trimmed || t.compare(value, t.values[t.keep-1]) < 0
+}
+
 // Add offers a value.
 func (t *Top[T]) Add(value T) {
-	if t.trimmed && t.compare(value, t.values[t.keep-1]) >= 0 {
+	if !t.Wants(value) {
 		return
 	}
 	if t.values = append(t.values, value); len(t.values)/2 >= t.keep {
