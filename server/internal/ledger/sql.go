@@ -1,0 +1,261 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"embed"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/fermata/fermata/internal/migrate"
+	"github.com/fermata/fermata/internal/migrate/pgmigrate"
+)
+
+//go:embed migrations
+var migrations embed.FS
+
+func plan(dialect string) migrate.Plan {
+	return migrate.Plan{Table: "fermata_server_migrations", Files: migrations, Glob: "migrations/" + dialect + "/*.sql"}
+}
+
+// SQL is a [Ledger] in SQLite or PostgreSQL. Its statements are the same for both.
+type SQL struct {
+	db *sql.DB
+	// prefix goes before the name of a table.
+	prefix string
+	// readers bounds the reads at once, where the handle does not.
+	readers chan struct{}
+	// exec runs statements as one transaction.
+	exec func(ctx context.Context, statements []*statement) error
+}
+
+// OpenPostgres returns a ledger in a schema. Close it before the pool.
+func OpenPostgres(ctx context.Context, pool *pgxpool.Pool, schema string) (*SQL, func() error, error) {
+	if err := pgmigrate.Apply(ctx, pool, schema, plan("postgres")); err != nil {
+		return nil, nil, err
+	}
+	db := stdlib.OpenDBFromPool(pool)
+	exec := func(ctx context.Context, statements []*statement) error {
+		if len(statements) == 1 {
+			return execAll(ctx, db, statements)
+		}
+		return transact(ctx, db, func(tx *sql.Tx) error { return execAll(ctx, tx, statements) })
+	}
+	readers := make(chan struct{}, pool.Config().MaxConns)
+	return &SQL{db: db, prefix: pgx.Identifier{schema}.Sanitize() + ".", readers: readers, exec: exec}, db.Close, nil
+}
+
+func transact(ctx context.Context, db *sql.DB, body func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // it fails after a commit
+	if err := body(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+type execer interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+func execAll(ctx context.Context, db execer, statements []*statement) error {
+	for _, s := range statements {
+		result, err := db.ExecContext(ctx, s.text.String(), s.args...)
+		if err != nil {
+			return err
+		}
+		if changed, err := result.RowsAffected(); changed == 0 && s.guarded {
+			return cmp.Or(err, ErrConflict)
+		}
+	}
+	return nil
+}
+
+// statement is SQL text with its arguments.
+type statement struct {
+	text strings.Builder
+	args []any
+	// guarded means that to change no row is a conflict.
+	guarded bool
+}
+
+// add appends text in which each ? stands for the next argument.
+func (s *statement) add(text string, args ...any) *statement {
+	for _, arg := range args {
+		before, after, _ := strings.Cut(text, "?")
+		s.args, text = append(s.args, arg), after
+		s.text.WriteString(before + "$" + strconv.Itoa(len(s.args)))
+	}
+	s.text.WriteString(text)
+	return s
+}
+
+func (l *SQL) on(verb, table string) *statement {
+	return new(statement).add(verb + " " + l.prefix + "fermata_" + table + " ")
+}
+
+func (s *statement) where(kind string, query Query) *statement {
+	s.add("WHERE kind = ?", kind)
+	for _, c := range [][2]string{{"owner", query.Owner}, {"parent", query.Parent}, {"holder", query.Holder}} {
+		if c[1] != "" {
+			s.add(" AND "+c[0]+" = ?", c[1])
+		}
+	}
+	if len(query.States) > 0 {
+		s.add(" AND state IN (?", query.States[0])
+		for _, state := range query.States[1:] {
+			s.add(", ?", state)
+		}
+		s.add(")")
+	}
+	if !query.DueBy.IsZero() {
+		s.add(" AND due <= ?", micros(query.DueBy))
+	}
+	return s
+}
+
+func scanAll[T any](ctx context.Context, l *SQL, s *statement, columns func(*T) []any) ([]T, error) {
+	select {
+	case l.readers <- struct{}{}:
+		defer func() { <-l.readers }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	rows, err := l.db.QueryContext(ctx, s.text.String(), s.args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close() //nolint:errcheck // Err reports it
+	var all []T
+	for rows.Next() {
+		var one T
+		if err := rows.Scan(columns(&one)...); err != nil {
+			return nil, err
+		}
+		all = append(all, one)
+	}
+	return all, rows.Err()
+}
+
+func rowColumns(r *Row) []any { return []any{&r.ID, &r.Version, &r.Data} }
+
+func (l *SQL) selectRows() *statement { return l.on("SELECT id, version, data FROM", "server_records") }
+
+// Get implements [Ledger].
+func (l *SQL) Get(ctx context.Context, kind, id string) (Row, error) {
+	rows, err := scanAll(ctx, l, l.selectRows().add("WHERE kind = ? AND id = ?", kind, id), rowColumns)
+	if len(rows) == 0 {
+		return Row{}, cmp.Or(err, ErrNotFound)
+	}
+	return rows[0], nil
+}
+
+// List implements [Ledger].
+func (l *SQL) List(ctx context.Context, kind string, query Query) ([]Row, error) {
+	order := " ORDER BY created, id"
+	if query.Newest {
+		order = " ORDER BY created DESC, id DESC"
+	}
+	s := l.selectRows().where(kind, query).add(order+" LIMIT ? OFFSET ?", cmp.Or(query.Limit, math.MaxInt32), query.Offset)
+	return scanAll(ctx, l, s, rowColumns)
+}
+
+// Count implements [Ledger].
+func (l *SQL) Count(ctx context.Context, kind string, query Query) (int, error) {
+	s := l.on("SELECT count(*) FROM", "server_records").where(kind, query)
+	counts, err := scanAll(ctx, l, s, func(n *int) []any { return []any{n} })
+	if err != nil {
+		return 0, err
+	}
+	return counts[0], nil
+}
+
+// Commit implements [Ledger].
+func (l *SQL) Commit(ctx context.Context, writes ...Write) error {
+	if len(writes) == 0 {
+		return nil
+	}
+	// Rows are locked in one order, so that two commits cannot deadlock.
+	writes = slices.SortedFunc(slices.Values(writes), func(a, b Write) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.row.ID, b.row.ID))
+	})
+	statements := make([]*statement, len(writes))
+	for i, w := range writes {
+		statements[i] = l.write(w)
+		statements[i].guarded = true
+	}
+	if err := l.exec(ctx, statements); err != nil {
+		return err
+	}
+	settle(writes)
+	return nil
+}
+
+func (l *SQL) write(w Write) *statement {
+	r := w.row
+	values := []any{orNull(r.Owner), orNull(r.Parent), orNull(r.State), orNull(r.Holder), micros(r.Created), orNull(micros(r.Due)), r.Version, r.Data, w.kind, r.ID}
+	switch {
+	case w.remove:
+		return l.on("DELETE FROM", "server_records").add("WHERE kind = ? AND id = ? AND version = ?", w.kind, r.ID, w.expect)
+	case w.expect == 0:
+		return l.on("INSERT INTO", "server_records").add(`(owner, parent, state, holder, created, due, version, data, kind, id)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`, values...)
+	default:
+		return l.on("UPDATE", "server_records").add(`SET owner = ?, parent = ?, state = ?, holder = ?, created = ?, due = ?, version = ?, data = ?
+			WHERE kind = ? AND id = ? AND version = ?`, append(values, w.expect)...)
+	}
+}
+
+func orNull[T comparable](value T) any {
+	if zero := *new(T); value == zero {
+		return nil
+	}
+	return value
+}
+
+func micros(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMicro()
+}
+
+// eventsPerInsert bounds the number of distinct statements, which drivers cache.
+const eventsPerInsert = 50
+
+// AppendEvents implements [Ledger].
+func (l *SQL) AppendEvents(ctx context.Context, run string, events []Event) error {
+	var statements []*statement
+	for chunk := range slices.Chunk(events, eventsPerInsert) {
+		s, separator := l.on("INSERT INTO", "server_events"), "(run, id, name, data) VALUES "
+		for _, e := range chunk {
+			s.add(separator+"(?, ?, ?, ?)", run, e.ID, e.Name, e.Data)
+			separator = ", "
+		}
+		statements = append(statements, s.add(" ON CONFLICT DO NOTHING"))
+	}
+	return l.exec(ctx, statements)
+}
+
+// Events implements [Ledger].
+func (l *SQL) Events(ctx context.Context, run string, after int64, limit int) ([]Event, error) {
+	s := l.on("SELECT id, name, data FROM", "server_events").add("WHERE run = ? AND id > ? ORDER BY id LIMIT ?", run, after, limit)
+	return scanAll(ctx, l, s, func(e *Event) []any { return []any{&e.ID, &e.Name, &e.Data} })
+}
+
+// DropEvents implements [Ledger].
+func (l *SQL) DropEvents(ctx context.Context, run string, before int64) error {
+	s := l.on("DELETE FROM", "server_events").add("WHERE run = ? AND id < ?", run, before)
+	return l.exec(ctx, []*statement{s})
+}
