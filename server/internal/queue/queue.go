@@ -141,9 +141,8 @@ const handoffGrace = 5 * time.Second
 // Shutdown takes no more runs and waits for those in progress. If ctx ends
 // first it stops them, leaves them to other workers, and returns ctx's error.
 func (q *Queue) Shutdown(ctx context.Context) error {
-	q.draining.Store(true)
 	defer q.end()
-	if len(q.Graphs) == 0 {
+	if q.draining.Swap(true) || len(q.Graphs) == 0 {
 		return nil
 	}
 	drained := make(chan struct{})

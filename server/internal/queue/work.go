@@ -31,6 +31,14 @@ type execution struct {
 
 // work claims a run and executes it. An error asks to be called again later.
 func (q *Queue) work(id string) error {
+	err := q.attempt(id)
+	if err != nil && !errors.Is(err, errNotYet) && !q.Draining() {
+		q.doubt.Store(true) // the claim may have been written
+	}
+	return err
+}
+
+func (q *Queue) attempt(id string) error {
 	run, err := q.Get(q.life, id)
 	if errors.Is(err, ledger.ErrNotFound) || err == nil && run.Phase != ready {
 		return nil
@@ -49,7 +57,7 @@ func (q *Queue) work(id string) error {
 	run.Phase, run.Holder, run.Updated = running, q.Worker, q.now()
 	run.Attempt++
 	e.attempt.Store(int64(run.Attempt))
-	if err := q.commit(q.life, q.runs.Put(run)); errors.Is(err, ledger.ErrConflict) {
+	if err := q.runs.Save(q.life, run); errors.Is(err, ledger.ErrConflict) {
 		return nil // whoever changed the run has ended it or dispatched it again
 	} else if err != nil {
 		return err
