@@ -67,7 +67,7 @@ func (m *Machine) applyToFrame(call *Action, r *Record) (err error) {
 		return nil
 	case r.Kind == KindBranch:
 		m.branch(f)
-		return nil
+		return m.beginRun(r.Run)
 	case r.Kind == KindStep:
 		err = f.advance(r)
 		if call == nil {
@@ -259,7 +259,7 @@ func (a *Action) remember(own Memories) {
 	if f := a.Frame; f != nil {
 		task.Memory.add(f.Memory)
 		if f.Remember != "" {
-			task.Memory.add(Memories{f.Remember: {f.Version, f.State}})
+			task.Memory.add(Memories{f.Remember: {f.Version, f.State, f.Typed}})
 		}
 	}
 }

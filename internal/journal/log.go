@@ -145,9 +145,9 @@ func (l *Log) snapshotIfWorthIt() error {
 }
 
 // Branch takes the thread back to a checkpoint, given as [Reader.Checkpoint]
-// returned it. It must be the first thing written.
-func (l *Log) Branch(m *Machine, f *Frame, time int64) error {
-	return l.jump(m, f.caller, &Record{Kind: KindBranch, Time: time})
+// returned it, and begins a run. It must be the first thing written.
+func (l *Log) Branch(m *Machine, f *Frame, run *Run, time int64) error {
+	return l.jump(m, f.caller, &Record{Kind: KindBranch, Time: time, Extra: Extra{Run: run}})
 }
 
 // Rewind makes the thread what it was before its last run.

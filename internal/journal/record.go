@@ -172,6 +172,7 @@ type Hop struct {
 type Memory struct {
 	Version int       `json:"version,omitempty"`
 	State   delta.Doc `json:"state"`
+	Typed   Typed     `json:"-"`
 }
 
 // Memories are keyed by a path of node names.

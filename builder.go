@@ -1,0 +1,182 @@
+package fermata
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/fermata/fermata/internal/plan"
+)
+
+// The two ends of every graph.
+const (
+	Start = "__start__"
+	End   = "__end__"
+)
+
+// Builder gathers the nodes and wiring of a graph whose state is S. Its methods
+// can be called in any order and never fail: [Builder.Compile] reports every
+// mistake at once.
+//
+// S is a struct. A field's type decides how writes to it merge: see [List],
+// [Keyed], [Map], [Sum] and [Reduced]. Any other field is plain, and takes one
+// writer a step. Embedded structs are flattened, as in encoding/json.
+type Builder[S any] struct{ draft blueprint }
+
+// NewBuilder returns a builder. Threads record the name, and belong to the graph
+// that has it, so choose one that can stay.
+func NewBuilder[S any](name string) *Builder[S] {
+	return &Builder[S]{blueprint{name: name}}
+}
+
+// Node adds a node. It gets a private draft of the state as of its step's start,
+// and what it has changed when it returns nil is its update.
+//
+// A node that paused or failed starts again from its top, so work that must not
+// be repeated belongs inside [Do].
+func (b *Builder[S]) Node(name string, run func(ctx context.Context, s *S) error) {
+	n := node{name: name}
+	if run != nil {
+		n.run = func(ctx context.Context, draft any, _ json.RawMessage) error { return run(ctx, draft.(*S)) }
+	}
+	b.draft.nodes = append(b.draft.nodes, n)
+}
+
+// Subgraph adds a node that runs another graph as [CallShared] does: the graph
+// starts from the fields that have the same JSON names, and hands back its own
+// writes to them.
+func (b *Builder[S]) Subgraph(name string, graph AnyGraph) {
+	n := node{name: name, shared: true}
+	if child := programOf(graph); child != nil {
+		n.calls = []*program{child}
+		n.run = func(ctx context.Context, _ any, _ json.RawMessage) error { return CallShared(ctx, graph) }
+	}
+	b.draft.nodes = append(b.draft.nodes, n)
+}
+
+// Edge runs to in the step after from. A node that several edges reach in one
+// step runs once. A node with no way out ends its branch, as an edge to [End] does.
+func (b *Builder[S]) Edge(from, to string) {
+	b.draft.edges = append(b.draft.edges, Edge{from, to, EdgeStatic})
+}
+
+// Route runs, after from, the target that choose returns. It sees the step's
+// start plus from's own writes, and must not write.
+func (b *Builder[S]) Route(from string, choose func(s *S) string, targets ...string) {
+	var chooseAll func(*S) []string
+	if choose != nil {
+		chooseAll = func(s *S) []string { return []string{choose(s)} }
+	}
+	b.RouteAll(from, chooseAll, targets...)
+}
+
+// RouteAll is [Builder.Route] for choosing any number of targets.
+func (b *Builder[S]) RouteAll(from string, choose func(s *S) []string, targets ...string) {
+	if choose == nil || len(targets) == 0 {
+		b.draft.problemf("the route from %q needs a function and the targets that it may return", from)
+		return
+	}
+	targets = slices.Clone(targets)
+	b.draft.addEdges(from, targets, EdgeRoute)
+	b.draft.addRoute(from, func(draft any, chosen []plan.Task) ([]plan.Task, error) {
+		for _, to := range choose(draft.(*S)) {
+			if !slices.Contains(targets, to) {
+				return nil, misuse("the route returned %q, which is not among its targets %q", to, targets)
+			}
+			if to != End {
+				chosen = append(chosen, plan.Task{Node: to})
+			}
+		}
+		return chosen, nil
+	})
+}
+
+// Join runs to once every node in from has finished since the join last fired.
+// A run that would end with the join half filled fails with a [*StuckJoinError].
+func (b *Builder[S]) Join(from []string, to string) {
+	b.draft.joins = append(b.draft.joins, plan.Join{From: slices.Clone(from), To: to})
+	for _, source := range from {
+		b.draft.edges = append(b.draft.edges, Edge{source, to, EdgeJoin})
+	}
+}
+
+// Targets declares where a node may send the run from inside: with [Goto], with
+// [Worker.Send], or by a [GotoParent] in a subgraph that it calls.
+func (b *Builder[S]) Targets(from string, targets ...string) {
+	b.draft.addEdges(from, targets, EdgeGoto)
+}
+
+// Configure gives a node its policies.
+func (b *Builder[S]) Configure(name string, config NodeConfig[S]) {
+	b.draft.configs = append(b.draft.configs, namedConfig{name, config.untyped()})
+}
+
+// OnAbandon sets a function that runs when Run gives up an unfinished step. It
+// can turn the results that the step's unfinished tasks had recorded into
+// writes, which apply before the new input.
+func (b *Builder[S]) OnAbandon(hook func(s *S, results []Recorded) error) {
+	b.draft.onAbandon = func(draft any, results []Recorded) error { return hook(draft.(*S), results) }
+}
+
+// Compile checks the graph and returns it, or a [*CompileError]. Later changes
+// to the builder do not affect the graph.
+func (b *Builder[S]) Compile() (*Graph[S], error) {
+	p, err := compile[S](&b.draft)
+	if err != nil {
+		return nil, err
+	}
+	return &Graph[S]{program: p}, nil
+}
+
+// Workflow returns the graph of one node, for work that reads best as a single
+// function made of [Do], [Go], [Ask] and [Call]. The state holds its input and
+// output, and whatever it keeps from one run on a thread to the next.
+func Workflow[S any](name string, run func(ctx context.Context, s *S) error) (*Graph[S], error) {
+	b := NewBuilder[S](name)
+	b.Node(name, run)
+	b.Edge(Start, name)
+	b.Edge(name, End)
+	return b.Compile()
+}
+
+// blueprint is what a builder has been told, without its type parameter.
+type blueprint struct {
+	name       string
+	nodes      []node
+	edges      []Edge
+	joins      []plan.Join
+	routes     []namedRoute
+	configs    []namedConfig
+	renames    []rename
+	migrations []migration
+	onAbandon  func(draft any, results []Recorded) error
+	problems   []error
+}
+
+type (
+	// route appends the tasks that it chooses, given a finished task's draft.
+	route      func(draft any, chosen []plan.Task) ([]plan.Task, error)
+	namedRoute struct {
+		from  string
+		route route
+	}
+	namedConfig struct {
+		node string
+		nodeConfig
+	}
+)
+
+func (b *blueprint) addEdges(from string, targets []string, kind EdgeKind) {
+	for _, to := range targets {
+		b.edges = append(b.edges, Edge{from, to, kind})
+	}
+}
+
+func (b *blueprint) addRoute(from string, r route) {
+	b.routes = append(b.routes, namedRoute{from, r})
+}
+
+func (b *blueprint) problemf(format string, args ...any) {
+	b.problems = append(b.problems, fmt.Errorf(format, args...))
+}

@@ -1,0 +1,187 @@
+package fermata
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/fermata/fermata/internal/plan"
+	"github.com/fermata/fermata/internal/state"
+)
+
+const maxNameBytes = 200
+
+// compiler turns a blueprint into a program, gathering every problem on the way.
+type compiler struct {
+	*program
+	problems []error
+}
+
+func compile[S any](b *blueprint) (*program, error) {
+	schema, problems := state.NewSchema[S](reducerOf)
+	c := compiler{program: newProgram(b.name, schema), problems: slices.Clone(b.problems)}
+	for _, problem := range problems {
+		c.problems = append(c.problems, stateError("", problem))
+	}
+	c.onAbandon = b.onAbandon
+	c.checkName("graph", b.name)
+	c.addNodes(b.nodes)
+	c.configure(b.configs)
+	c.addEdges(b.edges)
+	c.addJoins(b.joins)
+	for _, r := range b.routes {
+		if n := c.nodes[r.from]; n != nil {
+			n.routes = append(n.routes, r.route)
+		}
+	}
+	c.checkReachable()
+	c.addRenames(b.renames)
+	c.addMigrations(b.migrations)
+	if len(c.problems) > 0 {
+		return nil, &CompileError{Graph: b.name, Problems: c.problems}
+	}
+	return c.program, nil
+}
+
+func (c *compiler) problemf(format string, args ...any) {
+	problem := fmt.Errorf(format, args...)
+	if !slices.ContainsFunc(c.problems, func(known error) bool { return known.Error() == problem.Error() }) {
+		c.problems = append(c.problems, problem)
+	}
+}
+
+func (c *compiler) checkName(what, name string) {
+	switch {
+	case name == Start || name == End || name == "*":
+		c.problemf("the %s name %q is reserved", what, name)
+	case name == "" || len(name) > maxNameBytes || !utf8.ValidString(name) ||
+		strings.ContainsRune(name, '/') || strings.ContainsFunc(name, unicode.IsControl):
+		c.problemf("the %s name %q must be 1 to %d bytes of text with no slash or control character", what, name, maxNameBytes)
+	}
+}
+
+func (c *compiler) addNodes(nodes []node) {
+	for _, n := range nodes {
+		c.checkName("node", n.name)
+		if n.name == Start || n.name == End {
+			continue
+		}
+		if c.nodes[n.name] != nil {
+			c.problemf("node %q is added twice", n.name)
+			continue
+		}
+		if n.run == nil {
+			c.problemf("node %q has no function or graph", n.name)
+		} else if n.shared {
+			if _, err := c.sharedFields(n.calls[0]); err != nil {
+				c.problemf("node %q: %w", n.name, err)
+			}
+		}
+		n.firstName = n.name
+		c.nodes[n.name] = &n
+		c.order = append(c.order, &n)
+	}
+}
+
+func (c *compiler) configure(configs []namedConfig) {
+	seen := map[string]bool{}
+	for _, config := range configs {
+		n := c.nodes[config.node]
+		switch {
+		case n == nil || n.name == Start:
+			c.problemf("Configure names %q, which is not a node", config.node)
+			continue
+		case seen[n.name]:
+			c.problemf("node %q is configured twice; put its policies in one NodeConfig", n.name)
+		case config.timeout < 0 || !config.retry.valid() || config.cache != nil && config.cache.ttl < 0:
+			c.problemf("node %q has a negative timeout, retry setting or cache TTL", n.name)
+		}
+		seen[n.name] = true
+		n.nodeConfig = config.nodeConfig
+		c.wiring.Deferred[n.name] = n.deferred
+		for _, graph := range config.declared {
+			if child := programOf(graph); child != nil {
+				n.calls = append(slices.Clip(n.calls), child)
+			} else {
+				c.problemf("node %q declares a call of a nil graph", n.name)
+			}
+		}
+	}
+}
+
+func (c *compiler) addEdges(edges []Edge) {
+	for _, edge := range edges {
+		if !c.checkEdge(edge) || slices.Contains(c.edges, edge) {
+			continue
+		}
+		c.edges = append(c.edges, edge)
+		switch from := c.nodes[edge.From]; {
+		case edge.Kind == EdgeGoto:
+			from.targets = append(from.targets, edge.To)
+		case edge.Kind == EdgeStatic && edge.To != End:
+			c.wiring.Edges[edge.From] = append(c.wiring.Edges[edge.From], edge.To)
+		}
+	}
+}
+
+func (c *compiler) checkEdge(edge Edge) bool {
+	from, to := c.nodes[edge.From], c.nodes[edge.To]
+	problem := ""
+	switch {
+	case edge.From == End:
+		problem = "nothing comes after End"
+	case edge.To == Start:
+		problem = "nothing leads back to Start"
+	case from == nil:
+		problem = fmt.Sprintf("there is no node %q", edge.From)
+	case to == nil && edge.To != End:
+		problem = fmt.Sprintf("there is no node %q", edge.To)
+	case edge.From == Start && (edge.Kind == EdgeJoin || edge.Kind == EdgeGoto):
+		problem = "Start is not a node that runs"
+	case to == nil && edge.Kind == EdgeJoin:
+		problem = "a join must lead to a node"
+	case to != nil && to.worker && edge.Kind != EdgeSend && edge.Kind != EdgeGoto:
+		problem = "a worker needs an item; reach it with FanOut or Send"
+	default:
+		return true
+	}
+	c.problemf("the %s from %q to %q: %s", edge.Kind, edge.From, edge.To, problem)
+	return false
+}
+
+func (c *compiler) addJoins(joins []plan.Join) {
+	count := map[string]int{}
+	for _, join := range joins {
+		if len(join.From) == 0 {
+			c.problemf("the join into %q has no sources", join.To)
+		}
+		join.From, join.Nth = slices.Compact(slices.Sorted(slices.Values(join.From))), count[join.To]
+		count[join.To]++
+		c.wiring.Joins = append(c.wiring.Joins, join)
+	}
+}
+
+func (c *compiler) checkReachable() {
+	next := map[string][]string{}
+	for _, edge := range c.edges {
+		next[edge.From] = append(next[edge.From], edge.To)
+	}
+	if len(next[Start]) == 0 {
+		c.problemf("nothing leads out of Start; add an edge, a route or a fan-out")
+		return
+	}
+	reached := map[string]bool{}
+	for queue := []string{Start}; len(queue) > 0; queue = queue[1:] {
+		if name := queue[0]; !reached[name] {
+			reached[name] = true
+			queue = append(queue, next[name]...)
+		}
+	}
+	for _, n := range c.order {
+		if !reached[n.name] {
+			c.problemf("node %q cannot be reached from Start; if a Goto leads to it, declare that with Targets", n.name)
+		}
+	}
+}

@@ -1,0 +1,141 @@
+package fermata
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/fermata/fermata/internal/delta"
+	"github.com/fermata/fermata/internal/journal"
+)
+
+// Event is something that happened in a run: a [TaskStartEvent], [UpdateEvent],
+// [TaskEndEvent], [CustomEvent], [CheckpointEvent], [StateEvent] or
+// [ResultEvent]. Later releases may add more, so ignore those you do not know.
+//
+// Events come from every depth of subgraph, each with its path. In [Sync] mode an
+// update or a checkpoint is durable before its event is sent.
+type Event interface{ event() }
+
+// TaskStartEvent says that an attempt at a task has begun.
+type TaskStartEvent struct{ Task TaskInfo }
+
+// UpdateEvent holds what a finished task wrote.
+type UpdateEvent struct {
+	Task   TaskInfo
+	Writes []Write
+}
+
+// TaskEndEvent says how an attempt at a task ended.
+type TaskEndEvent struct {
+	Task    TaskInfo
+	Outcome Outcome
+	// Err is why it failed or was cancelled.
+	Err error
+	// Interrupts are the questions that are open inside it.
+	Interrupts []Interrupt
+}
+
+// CustomEvent holds a value that a task gave to [Emit].
+type CustomEvent struct {
+	Task  TaskInfo
+	Value any
+}
+
+// CheckpointEvent says that a graph, at any depth, has made a checkpoint.
+type CheckpointEvent struct{ Checkpoint Checkpoint }
+
+// StateEvent holds the root graph's state, as the run starts and after each step.
+type StateEvent[S any] struct{ State S }
+
+// ResultEvent holds what the verb would have returned.
+type ResultEvent[S any] struct{ Snapshot[S] }
+
+func (TaskStartEvent) event()  {}
+func (UpdateEvent) event()     {}
+func (TaskEndEvent) event()    {}
+func (CustomEvent) event()     {}
+func (CheckpointEvent) event() {}
+func (StateEvent[S]) event()   {}
+func (ResultEvent[S]) event()  {}
+
+// Emit sends a value to whoever streams the run, as a [CustomEvent]. Events are
+// not stored, so a call whose record is reused does not emit again. With no one
+// listening, or outside a run, it does nothing.
+func Emit(ctx context.Context, value any) {
+	if s := scopeOf(ctx); s != nil && s.task.level.listener != nil {
+		s.task.level.listener.send(CustomEvent{s.task.info(), value})
+	}
+}
+
+// TaskInfo says which task is running.
+type TaskInfo struct {
+	Thread, RunID string
+	// Graph, Node and Step are those of the innermost graph.
+	Graph, Node string
+	Step        int
+	// Path leads from the root graph to the task, which is its last hop.
+	Path Path
+	// Item is the JSON that was sent to the task, if it is a worker.
+	Item json.RawMessage
+	// Attempt counts the task's entries from 1, whether after a pause or a failure.
+	Attempt int
+}
+
+// Info returns the task that a context belongs to, if any.
+func Info(ctx context.Context) (info TaskInfo, ok bool) {
+	if s := scopeOf(ctx); s != nil {
+		return s.task.info(), true
+	}
+	return info, false
+}
+
+// Path is a chain of tasks, each running the graph that the next is in.
+type Path []Hop
+
+// Hop is one task on a [Path].
+type Hop struct {
+	Node string
+	// Task is the task's ID: 32 hex digits that are the same in every process.
+	Task string
+}
+
+// String returns the node names, as in "team/review".
+func (p Path) String() string {
+	names := make([]string, len(p))
+	for i, hop := range p {
+		names[i] = hop.Node
+	}
+	return strings.Join(names, "/")
+}
+
+func pathOf(hops []journal.Hop) Path {
+	return convert(hops, func(hop journal.Hop) Hop { return Hop(hop) })
+}
+
+// Write is one operation on one field, in its stored form.
+type Write struct {
+	Field string
+	// Op is "set" for a plain field, and "reset" for replacing any other. The rest
+	// are "append" (List; Value is an array), "upsert" and "remove" (Keyed), "put"
+	// and "delete" (Map), "add" and "addf" (Sum), and "merge" (Reduced).
+	Op    string
+	Key   string
+	Value json.RawMessage
+}
+
+func writesOf(ops []delta.Op) []Write {
+	return convert(ops, func(op delta.Op) Write { return Write{op.Field, string(op.Kind), op.Key, op.Value} })
+}
+
+// convert maps a slice, keeping an empty one nil.
+func convert[From, To any](items []From, each func(From) To) []To {
+	if len(items) == 0 {
+		return nil
+	}
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = each(item)
+	}
+	return converted
+}

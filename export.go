@@ -1,0 +1,138 @@
+package fermata
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/store"
+)
+
+// maxImportBytes bounds one thread of an import, which is held in memory so that
+// it can be stored in one commit.
+const maxImportBytes = 512 << 20
+
+// exportLine is a line of an export: a thread's header, or one of its records.
+type exportLine struct {
+	Format   int            `json:"fermata,omitempty"`
+	Thread   string         `json:"thread,omitempty"`
+	Records  int            `json:"records,omitempty"`
+	Metadata store.Metadata `json:"metadata,omitempty"`
+
+	Seq    int64           `json:"seq,omitempty"`
+	Record json.RawMessage `json:"record,omitempty"`
+}
+
+// Export writes a thread, with all its history, as JSON lines. Exports can be
+// written one after another to the same file.
+func Export(ctx context.Context, s store.Store, thread string, w io.Writer) error {
+	info, records, err := readWhole(ctx, s, thread)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriter(w)
+	lines := json.NewEncoder(out)
+	lines.SetEscapeHTML(false)
+	if err := lines.Encode(exportLine{Format: journal.Format, Thread: thread, Records: len(records), Metadata: info.Metadata}); err != nil {
+		return inThread(thread, err)
+	}
+	for _, record := range records {
+		if !json.Valid(record.Data) {
+			return inThread(thread, fmt.Errorf("%w: record %d is not JSON", store.ErrCorrupt, record.Seq))
+		}
+		if err := lines.Encode(exportLine{Seq: record.Seq, Record: record.Data}); err != nil {
+			return inThread(thread, err)
+		}
+	}
+	return out.Flush()
+}
+
+// Import reads what [Export] wrote into any store, and returns the IDs of the
+// threads that it added, even along with an error. Each thread is checked first
+// and added whole or not at all. It stops with [ErrExists] at an ID that is
+// taken. One thread can be at most 512 MiB.
+func Import(ctx context.Context, s store.Store, r io.Reader) (threads []string, err error) {
+	in := importer{lines: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))}
+	in.lines.Buffer(nil, maxImportBytes)
+	for {
+		header, records, err := in.thread()
+		if errors.Is(err, io.EOF) {
+			return threads, nil
+		} else if err != nil {
+			return threads, fmt.Errorf("line %d: %w", in.number, err)
+		}
+		if err := plant(ctx, s, header.Thread, records, header.Metadata); err != nil {
+			return threads, err
+		}
+		threads = append(threads, header.Thread)
+	}
+}
+
+type importer struct {
+	lines  *bufio.Scanner
+	number int
+}
+
+var errImportTooLarge = fmt.Errorf("%w: a thread is over %d MiB; prune it before exporting", store.ErrInvalid, maxImportBytes>>20)
+
+func (in *importer) thread() (header exportLine, records []store.Record, err error) {
+	switch header, err = in.line(); {
+	case err != nil:
+		return header, nil, err
+	case header.Format > journal.Format:
+		return header, nil, fmt.Errorf("format %d: %w", header.Format, store.ErrNewerFormat)
+	case header.Format < 1 || header.Records < 0:
+		return header, nil, fmt.Errorf("%w: expected the first line of an exported thread", store.ErrInvalid)
+	}
+	for size := 0; len(records) < header.Records; {
+		line, err := in.line()
+		if errors.Is(err, io.EOF) || err == nil && line.Record == nil {
+			err = fmt.Errorf("%w: thread %q is cut off after %d of its %d records", store.ErrInvalid, header.Thread, len(records), header.Records)
+		}
+		if err != nil {
+			return header, nil, err
+		}
+		data, err := codec.Encode(nil, line.Record) // compacts it
+		if size += len(data); err != nil || size > maxImportBytes {
+			return header, nil, errors.Join(err, errImportTooLarge)
+		}
+		records = append(records, store.Record{Seq: line.Seq, Data: data})
+	}
+	return header, records, nil
+}
+
+// line returns the next line that is not blank, or io.EOF.
+func (in *importer) line() (line exportLine, err error) {
+	for in.lines.Scan() {
+		in.number++
+		// Files that were joined together can each have brought a byte order mark.
+		text := bytes.TrimSpace(bytes.TrimPrefix(in.lines.Bytes(), []byte("\uFEFF")))
+		if len(text) == 0 {
+			continue
+		}
+		if !utf8.Valid(text) {
+			return line, fmt.Errorf("%w: it is not UTF-8", store.ErrInvalid)
+		}
+		if err := json.Unmarshal(text, &line); err != nil {
+			return line, fmt.Errorf("%w: it is not a line of an export: %w", store.ErrInvalid, err)
+		}
+		return line, nil
+	}
+	switch err := in.lines.Err(); {
+	case errors.Is(err, bufio.ErrTooLong):
+		return line, errImportTooLarge
+	case err != nil:
+		return line, err
+	}
+	return line, io.EOF
+}

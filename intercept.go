@@ -1,0 +1,90 @@
+package fermata
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/journal"
+)
+
+// Interceptor wraps a piece of a run, for tracing, metrics, logging or injecting
+// faults. It calls next once, with ctx or a context derived from it.
+//
+// next returns nil for work that finished or paused, and span.Outcome then says
+// which. An error from the interceptor fails work that it did not start or that
+// finished. It cannot turn a failure into success, nor a pause into a failure.
+type Interceptor func(ctx context.Context, span *Span, next func(context.Context) error) error
+
+// Span describes the work that an [Interceptor] wraps. A call whose record is
+// reused does no work, and has no span.
+type Span struct {
+	Kind Kind
+	// Name is the verb's for a run, the graph's for a step, the node's for a task,
+	// and otherwise the call's.
+	Name string
+	// TaskInfo has no Node or Attempt for a run or a step, whose Path leads to the
+	// task that called the graph.
+	TaskInfo
+	// Key is the idempotency key of a task or a call.
+	Key string
+
+	// Link is stored with a run if it is set before next is called, and comes back
+	// as PreviousLink in the thread's next run. It ties runs together across a pause.
+	Link, PreviousLink string
+
+	// Outcome and Notes are set once next has returned.
+	Outcome Outcome
+	Notes   map[string]json.RawMessage
+}
+
+// Note attaches a small fact, such as a token count, to the running task or call.
+// It is stored in the trace and shown to interceptors. A value that cannot be
+// stored is replaced by the reason. Outside a run it does nothing.
+func Note(ctx context.Context, key string, value any) {
+	s := scopeOf(ctx)
+	if s == nil {
+		return
+	}
+	data, err := codec.Marshal(value)
+	if err != nil {
+		data, _ = codec.Encode(nil, err.Error()) // a string always encodes
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		if s.notes == nil {
+			s.notes = map[string]json.RawMessage{}
+		}
+		s.notes[key] = data
+	}
+}
+
+var errNotCalled = errors.New("an interceptor returned nil without calling next")
+
+// intercept runs work inside the run's interceptors.
+func (r *run) intercept(
+	ctx context.Context, span *Span, work func(context.Context) (journal.Outcome, error),
+) (outcome journal.Outcome, failure error) {
+	outcome, failure = journal.Failed, errNotCalled
+	next := func(ctx context.Context) error {
+		if span.Outcome == "" {
+			outcome, failure = work(ctx)
+			span.Outcome = Outcome(outcome)
+		}
+		return failure
+	}
+	for i := len(r.options.Interceptors) - 1; i >= 0; i-- {
+		interceptor, inner := r.options.Interceptors[i], next
+		next = func(ctx context.Context) error { return interceptor(ctx, span, inner) }
+	}
+	switch err := protect(func() error { return next(ctx) }); {
+	case err == nil || outcome == journal.Paused || outcome == journal.Held:
+		return outcome, failure
+	case outcome == journal.Cancelled:
+		return outcome, err
+	default:
+		return journal.Failed, err
+	}
+}

@@ -1,0 +1,74 @@
+package fermata
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+)
+
+// NodeConfig holds a node's policies. None of them ever sees a pause.
+type NodeConfig[S any] struct {
+	// Retry runs the node again when it fails. Calls of [Do], [Go] and [Ask] that
+	// have a record return it, so only the rest is repeated.
+	Retry Retry
+	// Timeout cancels the context of an attempt that takes longer.
+	Timeout time.Duration
+	// Cache, if not nil, reuses the node's update in place of running it.
+	Cache *Cache[S]
+	// OnError stands in for the node once its retries have run out. It gets a
+	// fresh draft and can do all that a node can, and if it returns nil the node
+	// counts as finished.
+	OnError func(ctx context.Context, s *S, err error) error
+
+	// Deferred holds the node back until nothing else is left to run.
+	Deferred bool
+
+	// Calls declares the graphs that the node runs with [Call] or [CallShared].
+	// That is optional. It puts them in drawings, and lets verbs check and edit
+	// what is paused inside them without entering the node.
+	Calls []AnyGraph
+}
+
+type nodeConfig struct {
+	retry    Retry
+	timeout  time.Duration
+	cache    *nodeCache
+	onError  func(ctx context.Context, draft any, err error) error
+	deferred bool
+	declared []AnyGraph
+}
+
+func (c NodeConfig[S]) untyped() nodeConfig {
+	config := nodeConfig{
+		retry: c.Retry, timeout: c.Timeout, cache: c.Cache.untyped(),
+		deferred: c.Deferred, declared: slices.Clone(c.Calls),
+	}
+	if c.OnError != nil {
+		config.onError = func(ctx context.Context, draft any, err error) error { return c.OnError(ctx, draft.(*S), err) }
+	}
+	return config
+}
+
+// node is a compiled node. Start is one too, with routes and no function.
+type node struct {
+	name string
+	// firstName is its name before any renames. Remembered state is kept under it.
+	firstName string
+	run       nodeFunc
+	worker    bool
+	shared    bool // it was added by Builder.Subgraph
+	calls     []*program
+	routes    []route
+	targets   []string
+	nodeConfig
+}
+
+type nodeFunc func(ctx context.Context, draft any, item json.RawMessage) error
+
+func (n *node) mayReach(target string) error {
+	if slices.Contains(n.targets, target) {
+		return nil
+	}
+	return misuse("node %q may not go to %q; declare it with Builder.Targets(%[1]q, %[2]q)", n.name, target)
+}

@@ -1,0 +1,63 @@
+package fermata
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+)
+
+// Retry says how a failure is tried again. The zero value does not retry.
+type Retry struct {
+	// Attempts is how many tries there are in all, in one verb.
+	Attempts int
+	// Delay is about how long to wait before the second try. It doubles each time,
+	// up to MaxDelay. They default to 100 ms and 30 s.
+	Delay, MaxDelay time.Duration
+	// If picks the errors to retry. Nil picks all but those that would only happen
+	// again: panics, and mistakes in a graph or its state.
+	If func(err error) bool
+}
+
+func (r *Retry) valid() bool { return r.Attempts >= 0 && r.Delay >= 0 && r.MaxDelay >= 0 }
+
+// allows reports whether there is a try after the given one.
+func (r *Retry) allows(try int, err error) (again bool) {
+	switch {
+	case try >= r.Attempts:
+		return false
+	case r.If == nil:
+		return !repeats(err)
+	}
+	_ = protect(func() error { again = r.If(err); return nil }) // a panic is a no
+	return again
+}
+
+func repeats(err error) bool {
+	return errors.Is(err, ErrMisuse) || errors.Is(err, ErrAmbiguous) || errors.Is(err, ErrTooDeep) ||
+		errors.Is(err, ErrStepLimit) || errors.Is(err, ErrIncompatible) ||
+		has[*PanicError](err) || has[*StateError](err) || has[*ConflictError](err) ||
+		has[*StuckJoinError](err) || has[*UnknownNodeError](err)
+}
+
+func has[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+// wait sleeps after the given try, or returns false if ctx ends first.
+func (r *Retry) wait(ctx context.Context, try int) bool {
+	delay := cmp.Or(r.Delay, 100*time.Millisecond)
+	ceiling := cmp.Or(r.MaxDelay, max(delay, 30*time.Second))
+	for ; try > 1 && delay < ceiling; try-- {
+		delay *= 2
+	}
+	delay = min(delay, ceiling)
+	select {
+	case <-time.After(delay - rand.N(delay/4+1)): //nolint:gosec // jitter needs no secrecy
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,189 @@
+package fermata
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/plan"
+	"github.com/fermata/fermata/internal/state"
+)
+
+// task is one attempt at running a node.
+type task struct {
+	scope
+	level *level
+	node  *node
+	// step and number are kept here because the frame and the action move on.
+	step, number int
+	draft        state.Draft
+	loan         loan
+
+	// What the node chose from inside, guarded by scope.mu.
+	chose  []plan.Task
+	exit   []string
+	memory journal.Memories
+
+	update state.Update
+	// path and interrupts are worked out only for those who watch.
+	path       Path
+	interrupts []Interrupt
+}
+
+// runTask runs a task through its retries and its error handler, and returns the
+// last attempt. The caller has taken a slot for it.
+func (l *level) runTask(ctx context.Context, action *journal.Action) *task {
+	defer l.slots.give()
+	n, err := l.program.node(action.Name)
+	if err != nil || ctx.Err() != nil {
+		return l.unstarted(ctx, action, err)
+	}
+	// An update that follows a pause may hold an answer, which is not for sharing.
+	cacheable := n.cache != nil && action.Attempts == 0 && len(action.Calls) == 0
+	for try := 1; ; try++ {
+		t := l.newTask(action, n)
+		t.attempt(ctx, n.run, cacheable)
+		if t.outcome != journal.Failed {
+			return t
+		}
+		if n.retry.allows(try, t.err) {
+			t.announceEnd()
+			if n.retry.wait(ctx, try) {
+				continue
+			}
+			return l.unstarted(ctx, action, nil)
+		}
+		if n.onError == nil || len(t.waiting) > 0 {
+			return t
+		}
+		t.announceEnd()
+		handler := l.newTask(action, n)
+		handler.variant = "handler" // its calls must not be taken for the node's
+		handler.attempt(ctx, func(ctx context.Context, draft any, _ json.RawMessage) error {
+			return n.onError(ctx, draft, t.err)
+		}, false)
+		return handler
+	}
+}
+
+// unstarted stands for an attempt that an error or a cancellation prevented.
+func (l *level) unstarted(ctx context.Context, action *journal.Action, err error) *task {
+	return &task{level: l, scope: scope{action: action, outcome: failedOrCancelled(ctx), err: err}}
+}
+
+func (l *level) newTask(action *journal.Action, n *node) *task {
+	t := &task{level: l, node: n, step: l.frame.Step, number: action.Attempts + 1}
+	t.task, t.action = t, action
+	if l.caller != nil {
+		t.depth = l.caller.depth + 1
+	}
+	if l.listener != nil || len(l.options.Interceptors) > 0 {
+		t.path = pathOf(l.log.Machine.Path(action))
+	}
+	l.program.schema.Begin(&t.draft, l.state)
+	return t
+}
+
+// attempt runs the function once, and records how that ended.
+func (t *task) attempt(ctx context.Context, run nodeFunc, cacheable bool) {
+	l := t.level
+	if l.listener != nil {
+		l.listener.send(TaskStartEvent{t.info()})
+	}
+	began := l.now()
+	if len(l.options.Interceptors) == 0 {
+		t.outcome, t.err = t.work(ctx, run, cacheable)
+	} else {
+		t.observe(ctx, KindTask, t.node.name, func(ctx context.Context) (journal.Outcome, error) { return t.work(ctx, run, cacheable) })
+	}
+	record := t.ending(began)
+	if t.finished() {
+		record.Ops, record.Chose, record.Exit, record.Memory = t.update.Ops, t.chose, t.exit, t.memory
+	}
+	t.write(&record)
+	if l.listener != nil {
+		t.interrupts = interruptsOf(l.log.Machine.Interrupts(t.action.Open()))
+	}
+}
+
+// work runs the node, checks its writes, and runs its routes.
+func (t *task) work(ctx context.Context, run nodeFunc, cacheable bool) (outcome journal.Outcome, err error) {
+	if cacheable {
+		outcome = t.throughCache(ctx, func() journal.Outcome { return t.enterNode(ctx, run) })
+	} else {
+		outcome = t.enterNode(ctx, run)
+	}
+	if outcome != journal.Done && outcome != journal.Cached {
+		return outcome, t.err
+	}
+	if t.update, err = t.endDraft(); err != nil {
+		return journal.Failed, stateError(t.node.name, err)
+	}
+	if t.chose, err = t.node.choose(t.draft.State, t.chose); err != nil {
+		return journal.Failed, err
+	}
+	return outcome, nil
+}
+
+func (t *task) enterNode(ctx context.Context, run nodeFunc) (outcome journal.Outcome) {
+	outcome, t.err = t.enter(ctx, t.node.timeout, func() error { return callNode(t, run) })
+	return outcome
+}
+
+// nodeFrame is the name of callNode, which marks a node's own goroutine.
+const nodeFrame = "github.com/fermata/fermata.callNode"
+
+func callNode(t *task, run nodeFunc) error { return run(&t.scope, t.draft.State, t.action.Item) }
+
+// endDraft is guarded because encoding calls the user's methods.
+func (t *task) endDraft() (update state.Update, err error) {
+	defer catch(&err)
+	return t.draft.End()
+}
+
+// choose runs the node's routes and fan-outs.
+func (n *node) choose(draft any, chosen []plan.Task) (_ []plan.Task, err error) {
+	defer catch(&err)
+	for _, route := range n.routes {
+		if chosen, err = route(draft, chosen); err != nil {
+			return nil, err
+		}
+	}
+	return chosen, nil
+}
+
+// failure is the task's error as its step reports it. One that a subgraph passed
+// up already says where it happened.
+func (t *task) failure() error {
+	for _, inner := range t.failures {
+		if has[*NodeError](inner) && errors.Is(t.err, inner) {
+			return t.err
+		}
+	}
+	return t.level.nodeError(t.action, t.err)
+}
+
+func (t *task) info() TaskInfo {
+	l := t.level
+	info := TaskInfo{
+		Thread: l.thread, RunID: l.id, Graph: l.program.name, Node: t.node.name, Step: t.step,
+		Path: t.path, Item: t.action.Item, Attempt: t.number,
+	}
+	if info.Path == nil {
+		info.Path = pathOf(l.log.Machine.Path(t.action))
+	}
+	return info
+}
+
+// announceEnd streams how the attempt ended, unless none was made.
+func (t *task) announceEnd() {
+	if t == nil || t.node == nil || t.level.listener == nil {
+		return
+	}
+	info := t.info()
+	if t.finished() {
+		t.level.listener.send(UpdateEvent{info, writesOf(t.update.Ops)})
+	}
+	t.level.listener.send(TaskEndEvent{info, Outcome(t.outcome), t.err, t.interrupts})
+}

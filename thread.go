@@ -1,0 +1,136 @@
+package fermata
+
+import (
+	"context"
+	"slices"
+)
+
+// Thread is one durable conversation with a graph: its state, its history, and
+// whatever it is waiting for. Get one from [Graph.Thread]. It holds no
+// resources and is safe for concurrent use.
+//
+// The methods that write are called verbs. One verb holds a thread at a time,
+// across all processes, and everything that it did is durable when it returns.
+// A verb returns the thread as it then stands, even along with the error of a
+// task that failed. Cancelling its context cancels the tasks and keeps what
+// has finished. An error that matches [ErrRefused] means that nothing changed.
+type Thread[S any] struct {
+	Reader[S]
+	options Options
+}
+
+// Answers are the answers to open questions, by [Interrupt.ID]. Each is encoded
+// as JSON; pass a [encoding/json.RawMessage] for one that already is.
+type Answers map[string]any
+
+// EditOptions make an edit also decide what runs next. Set at most one.
+type EditOptions struct {
+	// As makes the edit stand in for a node, so that the node's edges and routes
+	// follow. If the step is waiting for that node, the edit finishes it and its
+	// siblings carry on. Otherwise the step ends here, without its unfinished tasks.
+	As string
+	// Next ends the step here, without its unfinished tasks, and names the nodes of
+	// the next one. [End] alone finishes the thread.
+	Next []string
+}
+
+// SubgraphEdit is an edit to the state of a subgraph, for [Thread.ForkInside].
+type SubgraphEdit struct {
+	program *program
+	edit    edit
+}
+
+// Edit returns an edit to this graph's state where it runs as a subgraph.
+func (g *Graph[S]) Edit(edit func(*S)) SubgraphEdit { return SubgraphEdit{g.program, editOf(edit)} }
+
+// With returns the same thread with more options, as [Graph.With] does.
+func (t *Thread[S]) With(options Options) *Thread[S] {
+	return &Thread[S]{t.Reader, t.options.with(options)}
+}
+
+// Run writes the input, which may be nil, and runs the graph from [Start]. On a
+// thread with unfinished work it fails with [ErrUnfinished], unless
+// [Options.Abandon] is set.
+func (t *Thread[S]) Run(ctx context.Context, input func(*S)) (Snapshot[S], error) {
+	return t.perform(ctx, runVerb(editOf(input)), nil)
+}
+
+// Resume answers any of the open questions, applies the edits if there are any,
+// and carries on. Tasks that had failed run again too. One answer that is
+// invalid, unknown or already given refuses the whole call with an
+// [*AnswerError].
+func (t *Thread[S]) Resume(ctx context.Context, answers Answers, edits ...func(*S)) (Snapshot[S], error) {
+	return t.perform(ctx, resumeVerb(answers, editsOf(edits)), nil)
+}
+
+// Continue carries on after a failure, a crash, a cancellation or a breakpoint.
+// Open questions stay open, but for those past their deadline, which get their
+// default answers. On a finished thread it does nothing.
+func (t *Thread[S]) Continue(ctx context.Context) (Snapshot[S], error) {
+	return t.perform(ctx, continueVerb(), nil)
+}
+
+// Edit changes the state, adds a checkpoint and runs no node. Open questions
+// keep their IDs.
+//
+// The function sees what [Reader.State] shows. Its writes apply before those of
+// the step's tasks, and one to a plain field supersedes those that are already
+// recorded, which is how a [*ConflictError] is settled. While there is such a
+// conflict the function may be called twice, to learn whether it assigns the field.
+func (t *Thread[S]) Edit(ctx context.Context, edit func(*S)) (Snapshot[S], error) {
+	return t.EditWith(ctx, edit, EditOptions{})
+}
+
+// EditWith is [Thread.Edit] with options.
+func (t *Thread[S]) EditWith(ctx context.Context, edit func(*S), options EditOptions) (Snapshot[S], error) {
+	return t.perform(ctx, editVerb(editOf(edit), options), nil)
+}
+
+// Replay starts a new branch from a checkpoint and runs it. All the work after
+// the checkpoint runs again, with new keys, and asks again. The old branch stays
+// readable.
+//
+// From a checkpoint inside a subgraph, the steps around it start again, with
+// that one call picking up from the checkpoint.
+func (t *Thread[S]) Replay(ctx context.Context, from CheckpointID) (Snapshot[S], error) {
+	return t.perform(ctx, branchVerb(from, SubgraphEdit{}), nil)
+}
+
+// Fork is [Thread.Replay] with an edit to the checkpoint's state. Inside a
+// subgraph it works if that has the same state type, or if S is [Values] and the
+// subgraph is declared; otherwise use [Thread.ForkInside].
+func (t *Thread[S]) Fork(ctx context.Context, from CheckpointID, edit func(*S)) (Snapshot[S], error) {
+	return t.perform(ctx, branchVerb(from, SubgraphEdit{edit: editOf(edit)}), nil)
+}
+
+// ForkInside is [Thread.Fork] at a checkpoint inside a subgraph of any state
+// type. Make the edit with that graph's [Graph.Edit].
+func (t *Thread[S]) ForkInside(ctx context.Context, from CheckpointID, edit SubgraphEdit) (Snapshot[S], error) {
+	return t.perform(ctx, branchVerb(from, edit), nil)
+}
+
+// Rollback makes the thread what it was before its last run, which must have the
+// given ID, and hides that run's checkpoints. It cannot undo the run's effects
+// on the world, so the trace still shows them.
+func (t *Thread[S]) Rollback(ctx context.Context, runID string) (Snapshot[S], error) {
+	return t.perform(ctx, rollbackVerb(runID), nil)
+}
+
+func (t *Thread[S]) perform(ctx context.Context, v verb, l *listener) (Snapshot[S], error) {
+	if t.store == nil {
+		return Snapshot[S]{}, refusal{errNoStore}
+	}
+	return perform[S](ctx, &run{program: t.program, options: t.options, store: t.store, thread: t.id, listener: l}, v)
+}
+
+func editsOf[S any](edits []func(*S)) edit {
+	edits = slices.DeleteFunc(slices.Clone(edits), func(edit func(*S)) bool { return edit == nil })
+	if len(edits) == 0 {
+		return nil
+	}
+	return editOf(func(s *S) {
+		for _, edit := range edits {
+			edit(s)
+		}
+	})
+}

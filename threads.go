@@ -1,0 +1,150 @@
+package fermata
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/store"
+)
+
+// ThreadInfo is a thread as lists show it. Getting one reads no journal.
+type ThreadInfo struct {
+	ID, Graph        string
+	Status           Status
+	Metadata         store.Metadata
+	Interrupts       []Interrupt
+	Created, Updated time.Time
+}
+
+// Describe reads a thread's entry in a store, as [store.Store.Get] and
+// [store.Store.List] return it.
+func Describe(thread store.Thread) (ThreadInfo, error) {
+	info := ThreadInfo{
+		ID: thread.ID, Graph: thread.Graph, Status: statusOf(thread), Metadata: thread.Metadata,
+		Created: thread.Created, Updated: thread.Updated,
+	}
+	open, err := journal.ParseInterrupts(thread.Summary)
+	if err != nil {
+		return info, inThread(thread.ID, fmt.Errorf("%w: its open questions: %w", store.ErrCorrupt, err))
+	}
+	info.Interrupts = interruptsOf(open)
+	return info, nil
+}
+
+func statusOf(thread store.Thread) Status {
+	if thread.Status == journal.StatusRunning && !thread.Leased {
+		return StatusStopped // its writer died
+	}
+	return cmp.Or(Status(thread.Status), StatusDone)
+}
+
+// Threads iterates over the threads that match a filter, a page at a time. The
+// filter's Limit caps the whole sequence, and zero means no cap. An error about
+// one damaged thread does not end it.
+//
+// The filter sees the status as it was last written. A thread whose process died
+// therefore matches [StatusRunning], and is yielded as [StatusStopped].
+func Threads(ctx context.Context, s store.Store, filter store.Filter) iter.Seq2[ThreadInfo, error] {
+	const pageSize = 500
+	return func(yield func(ThreadInfo, error) bool) {
+		for query, count := filter, 0; filter.Limit == 0 || count < filter.Limit; {
+			if query.Limit = pageSize; filter.Limit != 0 {
+				query.Limit = min(pageSize, filter.Limit-count)
+			}
+			page, err := s.List(ctx, query)
+			if err != nil {
+				yield(ThreadInfo{}, err)
+				return
+			}
+			for _, thread := range page.Threads {
+				if count++; !yield(Describe(thread)) {
+					return
+				}
+			}
+			switch {
+			case len(page.Threads) < query.Limit:
+				return
+			case query.Order == store.ByID && !query.Reverse:
+				query.AfterID, query.Offset = page.Threads[len(page.Threads)-1].ID, 0
+			default:
+				query.Offset += len(page.Threads)
+			}
+		}
+	}
+}
+
+// Delete removes a thread and all its history. It fails with [ErrBusy] during a
+// run, and with [ErrNotFound] if there is no such thread.
+func Delete(ctx context.Context, s store.Store, thread string) error {
+	return holdExisting(ctx, s, thread, func(lease *journal.Lease) error { return lease.Delete(ctx) })
+}
+
+// Prune drops all of a thread's past but its newest keep checkpoints, counting
+// those of the root graph. Its state, its open questions and its recorded work
+// stay as they are, and so do the IDs of the checkpoints that remain. It fails
+// with [ErrBusy] during a run.
+func Prune(ctx context.Context, s store.Store, thread string, keep int) error {
+	if keep < 1 {
+		return misuse("pruning must keep at least 1 checkpoint, not %d", keep)
+	}
+	return holdExisting(ctx, s, thread, func(lease *journal.Lease) error { return lease.Prune(ctx, keep) })
+}
+
+// Copy makes a new thread with the history, metadata and open questions of
+// another. Idempotency keys include the thread's ID, so the copy has its own. It
+// fails with [ErrExists] if the new ID is taken.
+func Copy(ctx context.Context, s store.Store, from, to string) error {
+	thread, records, err := readWhole(ctx, s, from)
+	if err != nil {
+		return err
+	}
+	return plant(ctx, s, to, records, thread.Metadata)
+}
+
+func readWhole(ctx context.Context, s store.Store, id string) (store.Thread, []store.Record, error) {
+	thread, err := Inspect(s, id).describe(ctx)
+	if err != nil {
+		return thread, nil, inThread(id, err)
+	}
+	records, err := s.Read(ctx, id, 1, thread.Head)
+	if err == nil && thread.Head > 0 && (len(records) == 0 || records[len(records)-1].Seq != thread.Head) {
+		err = fmt.Errorf("%w: it was pruned or deleted while it was being read", ErrBusy)
+	}
+	return thread, records, inThread(id, err)
+}
+
+func plant(ctx context.Context, s store.Store, thread string, records []store.Record, metadata store.Metadata) error {
+	return hold(ctx, s, thread, func(lease *journal.Lease) error {
+		if exists(lease.Info) {
+			return ErrExists
+		}
+		return lease.Plant(ctx, records, metadata)
+	})
+}
+
+func exists(thread store.Thread) bool { return !thread.Created.IsZero() }
+
+func holdExisting(ctx context.Context, s store.Store, thread string, work func(*journal.Lease) error) error {
+	return hold(ctx, s, thread, func(lease *journal.Lease) error {
+		if !exists(lease.Info) {
+			return ErrNotFound
+		}
+		return work(lease)
+	})
+}
+
+func hold(ctx context.Context, s store.Store, thread string, work func(*journal.Lease) error) error {
+	if s == nil {
+		return errNoStore
+	}
+	lease, err := journal.Acquire(ctx, s, thread, 0, false)
+	if err != nil {
+		return inThread(thread, err)
+	}
+	defer lease.Release()
+	return inThread(thread, work(lease))
+}

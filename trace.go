@@ -1,0 +1,107 @@
+package fermata
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"iter"
+	"time"
+
+	"github.com/fermata/fermata/internal/journal"
+)
+
+// Outcome is how an attempt at an action ended.
+type Outcome string
+
+// The outcomes of an attempt.
+const (
+	OutcomeDone      Outcome = "done"      // it finished, or a question was answered
+	OutcomePaused    Outcome = "paused"    // it waits for an answer
+	OutcomeHeld      Outcome = "held"      // a subgraph inside it met a breakpoint
+	OutcomeFailed    Outcome = "failed"    // it returned an error
+	OutcomeCancelled Outcome = "cancelled" // its context ended first
+	OutcomeCached    Outcome = "cached"    // a [Cache] supplied its update
+	OutcomeReused    Outcome = "reused"    // it had finished before, and its record was returned
+	OutcomeExpired   Outcome = "expired"   // a question got its default answer
+)
+
+// Kind is the kind of an [Action] or a [Span].
+type Kind string
+
+// The kinds of action and span.
+const (
+	KindRun  Kind = "run"  // a verb; spans only
+	KindStep Kind = "step" // spans only
+	KindTask Kind = "task"
+	KindDo   Kind = "do"    // Do or Go
+	KindCall Kind = "graph" // the call of a subgraph
+	KindAsk  Kind = "ask"   // actions only
+)
+
+// Action is one attempt at a task, or at a call inside one.
+type Action struct {
+	RunID string
+	Kind  Kind
+	// Name is the node's, or the one given to the call.
+	Name string
+	// Path leads to the task that the action is, or is inside, and Step is that
+	// task's step.
+	Path Path
+	Step int
+
+	// Address is the action's identity, the same on every attempt. Parent is the
+	// address of the action that it ran inside, if any.
+	Address, Parent string
+	// Key is its idempotency key.
+	Key string
+
+	Attempt    int
+	Outcome    Outcome
+	Error      string
+	Start, End time.Time
+
+	// Value is a call's result, a question as it opens, or its answer.
+	Value json.RawMessage
+	// Writes are a task's update.
+	Writes []Write
+	// Notes are what the attempt gave to [Note].
+	Notes map[string]json.RawMessage
+}
+
+// Trace iterates over every action of the thread, on all branches, in the order
+// in which they ended. An attempt that a crash cut short left no record.
+func (r *Reader[S]) Trace(ctx context.Context) iter.Seq2[Action, error] {
+	return func(yield func(Action, error) bool) {
+		thread, err := r.describe(ctx)
+		if err != nil {
+			yield(Action{}, r.wrap(err))
+			return
+		}
+		for attempt, err := range r.journal().Trace(ctx, thread.Head) {
+			if err != nil {
+				yield(Action{}, r.wrap(err))
+				return
+			}
+			if !yield(actionOf(r.id, attempt), nil) {
+				return
+			}
+		}
+	}
+}
+
+func actionOf(thread string, a journal.Attempt) Action {
+	action := Action{
+		RunID: a.RunID, Kind: Kind(a.Call.Kind), Name: a.Call.Name, Path: pathOf(a.Path), Step: a.Step,
+		Address: a.Address, Parent: a.Above, Key: journal.IdempotencyKey(thread, a.Address),
+		Attempt: a.Number, Outcome: cmp.Or(Outcome(a.Outcome), OutcomeDone), Error: a.Error,
+		Start: timeOf(a.Time - a.Took), End: timeOf(a.Time),
+		Value: a.Value, Writes: writesOf(a.Ops), Notes: a.Notes,
+	}
+	if action.Kind == "" {
+		action.Kind, action.Name = KindTask, a.Path[len(a.Path)-1].Node
+	}
+	if a.Question != nil {
+		action.Outcome, action.Value = OutcomePaused, a.Question.Value
+	}
+	return action
+}
