@@ -35,7 +35,7 @@ func perform[S any](ctx context.Context, r *run, v verb) (Snapshot[S], error) {
 		return Snapshot[S]{}, refusal{inThread(r.thread, err)}
 	}
 	defer r.log.Discard()
-	outcome, failure := r.observed(ctx, v)
+	outcome, failure := r.observed(ctx, v.steered(ctx, r.id))
 	if !r.accepted && failure != nil {
 		return Snapshot[S]{}, refusal{inThread(r.thread, failure)}
 	}

@@ -1,0 +1,44 @@
+package fermata
+
+import (
+	"context"
+
+	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/link"
+)
+
+// steered returns the verb as a server wants it, if one is calling.
+func (v verb) steered(ctx context.Context, runID string) verb {
+	steer, ok := link.SteerOf(ctx, runID)
+	if !ok {
+		return v
+	}
+	begin := v.begin
+	v.runs = v.runs && !steer.Hold
+	v.begin = func(ctx context.Context, l *level, header *journal.Run) error {
+		if steer.Once && l.log.Machine.Run.ID == runID {
+			return link.ErrRepeated
+		}
+		if steer.From != nil && l.lease.Info.Head > 0 {
+			if err := l.goBack(ctx, *steer.From, header); err != nil {
+				return err
+			}
+		}
+		return begin(ctx, l, header)
+	}
+	return v
+}
+
+func (l *level) goBack(ctx context.Context, checkpoint int64, header *journal.Run) (err error) {
+	m := new(journal.Machine)
+	f := &m.Root
+	if checkpoint != 0 {
+		if m, f, err = l.lease.Checkpoint(ctx, checkpoint); err != nil {
+			return err
+		}
+	}
+	if f != &m.Root {
+		return misuse("checkpoint %d is inside a subgraph, where a thread can only be replayed or forked", checkpoint)
+	}
+	return l.log.Branch(m, f, header, l.now())
+}
