@@ -1,0 +1,76 @@
+package native
+
+import (
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/wire"
+)
+
+func convert[From, To any](items []From, one func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = one(item)
+	}
+	return converted
+}
+
+func pathOf(path fermata.Path) []wire.Hop {
+	return convert(path, func(hop fermata.Hop) wire.Hop { return wire.Hop(hop) })
+}
+
+func writesOf(writes []fermata.Write) []wire.Write {
+	return convert(writes, func(write fermata.Write) wire.Write { return wire.Write(write) })
+}
+
+// QuestionOf converts an interrupt.
+func QuestionOf(i fermata.Interrupt) wire.Question {
+	return wire.Question{
+		ID: i.ID, Path: pathOf(i.Path), Question: i.Question, Schema: i.Schema,
+		Deadline: i.Deadline, Default: i.Default, Rejected: i.Rejected,
+	}
+}
+
+// MomentOf converts a checkpoint, and leaves out its state.
+func MomentOf(c fermata.Checkpoint) wire.Moment {
+	return wire.Moment{
+		ID: int64(c.ID), Parent: int64(c.Parent), Branch: c.Branch, Source: string(c.Source), RunID: c.RunID, Time: c.Time,
+		Graph: c.Graph, Version: c.Version, Path: pathOf(c.Path), Enclosing: int64(c.Enclosing), Step: c.Step, Next: c.Next,
+	}
+}
+
+// SnapshotOf converts a snapshot, with those of its subgraphs.
+func SnapshotOf(s fermata.Snapshot[fermata.Values]) wire.Snapshot {
+	return wire.Snapshot{
+		Values: wire.Object(s.State), Status: string(s.Status), Questions: convert(s.Interrupts, QuestionOf),
+		Next: s.Next, Tasks: convert(s.Tasks, taskOf), Error: s.Error, RunID: s.RunID, Checkpoint: MomentOf(s.Checkpoint),
+	}
+}
+
+func taskOf(t fermata.Task) wire.SnapshotTask {
+	return wire.SnapshotTask{
+		ID: t.ID, Node: t.Node, Item: t.Item, Outcome: string(t.Outcome), Error: t.Error,
+		Writes: writesOf(t.Writes), Subgraphs: convert(t.Subgraphs, SnapshotOf),
+	}
+}
+
+// ActionOf converts an action.
+func ActionOf(a fermata.Action) wire.Action {
+	return wire.Action{
+		RunID: a.RunID, Kind: string(a.Kind), Name: a.Name, Path: pathOf(a.Path), Step: a.Step,
+		Address: a.Address, Parent: a.Parent, Key: a.Key, Attempt: a.Attempt, Outcome: string(a.Outcome), Error: a.Error,
+		Start: a.Start, End: a.End, Value: a.Value, Writes: writesOf(a.Writes), Notes: a.Notes, Usage: usageOf(a),
+	}
+}
+
+// TopologyOf converts the shape of a graph.
+func TopologyOf(t fermata.Topology) wire.Topology {
+	return wire.Topology{
+		Name: t.Name, Version: t.Version,
+		Fields: convert(t.Fields, func(f fermata.Field) wire.TopologyField { return wire.TopologyField(f) }),
+		Nodes: convert(t.Nodes, func(n fermata.Node) wire.TopologyNode {
+			return wire.TopologyNode{Name: n.Name, Worker: n.Worker, Deferred: n.Deferred, Subgraphs: convert(n.Subgraphs, TopologyOf)}
+		}),
+		Edges: convert(t.Edges, func(e fermata.Edge) wire.TopologyEdge {
+			return wire.TopologyEdge{From: e.From, To: e.To, Kind: string(e.Kind)}
+		}),
+	}
+}

@@ -1,0 +1,234 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// This file holds the replies of the routes under /fermata, which show threads
+// and graphs as the library does. Statuses, sources, kinds and outcomes are the
+// library's own words, and checkpoint IDs are its numbers.
+
+// ThreadEntry is a thread as lists show it.
+type ThreadEntry struct {
+	ThreadID string `json:"thread_id"`
+	// Graph is the name that the thread's graph was built with.
+	Graph    string `json:"graph"`
+	Status   string `json:"status"`
+	Metadata Object `json:"metadata"`
+	// Questions counts the open ones.
+	Questions int `json:"questions"`
+	// Head rises with every record that is written to the thread.
+	Head int64 `json:"head"`
+	// Error says why the entry could not be read in full.
+	Error     string    `json:"error,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+}
+
+// ThreadPage is a page of threads.
+type ThreadPage struct {
+	Threads List[ThreadEntry] `json:"threads"`
+	// Total counts the matches on all pages.
+	Total int `json:"total"`
+}
+
+// Hop is one task on the way from the root graph into a subgraph.
+type Hop struct {
+	Node string `json:"node"`
+	Task string `json:"task"`
+}
+
+// Question is an open interrupt.
+type Question struct {
+	ID       string          `json:"id"`
+	Path     List[Hop]       `json:"path"`
+	Question json.RawMessage `json:"question"`
+	// Schema is the JSON Schema of the answer.
+	Schema json.RawMessage `json:"schema,omitempty"`
+	// Default becomes the answer at the Deadline, if there is one.
+	Deadline time.Time       `json:"deadline,omitzero"`
+	Default  json.RawMessage `json:"default,omitempty"`
+	// Rejected says what was wrong with an earlier answer.
+	Rejected string `json:"rejected,omitempty"`
+}
+
+// InboxEntry is a thread with its open questions.
+type InboxEntry struct {
+	Thread    ThreadEntry    `json:"thread"`
+	Questions List[Question] `json:"questions"`
+}
+
+// InboxPage is a page of the threads that have open questions, newest first.
+type InboxPage struct {
+	Entries List[InboxEntry] `json:"entries"`
+	// Total counts such threads on all pages.
+	Total int `json:"total"`
+}
+
+// Moment is a checkpoint without its state.
+type Moment struct {
+	ID     int64     `json:"id"`
+	Parent int64     `json:"parent,omitempty"`
+	Branch int64     `json:"branch"`
+	Source string    `json:"source"`
+	RunID  string    `json:"run_id"`
+	Time   time.Time `json:"time,omitzero"`
+
+	Graph   string `json:"graph"`
+	Version int    `json:"version"`
+	// Path is empty for the root graph. For a subgraph it leads to the task that
+	// called it, and Enclosing is the checkpoint at which that task's step began.
+	Path      List[Hop] `json:"path"`
+	Enclosing int64     `json:"enclosing,omitempty"`
+
+	// Step numbers the step that begins here, and Next names its nodes.
+	Step int          `json:"step"`
+	Next List[string] `json:"next"`
+}
+
+// HistoryPage is a page of a thread's checkpoints, newest first.
+type HistoryPage struct {
+	Checkpoints List[Moment] `json:"checkpoints"`
+	// Next is the "before" of the next page, and is left out on the last.
+	Next int64 `json:"next,omitempty"`
+}
+
+// Snapshot is a thread, or a subgraph in it, at one moment.
+type Snapshot struct {
+	Values     Object             `json:"values"`
+	Status     string             `json:"status"`
+	Questions  List[Question]     `json:"questions"`
+	Next       List[string]       `json:"next"`
+	Tasks      List[SnapshotTask] `json:"tasks"`
+	Error      string             `json:"error,omitempty"`
+	RunID      string             `json:"run_id"`
+	Checkpoint Moment             `json:"checkpoint"`
+}
+
+// SnapshotTask is one task of an unfinished step.
+type SnapshotTask struct {
+	ID   string          `json:"id"`
+	Node string          `json:"node"`
+	Item json.RawMessage `json:"item,omitempty"`
+	// Outcome is left out for a task that is running or ready to.
+	Outcome   string     `json:"outcome,omitempty"`
+	Error     string     `json:"error,omitempty"`
+	Writes    []Write    `json:"writes,omitempty"`
+	Subgraphs []Snapshot `json:"subgraphs,omitempty"`
+}
+
+// Write is one operation on one field of a state.
+type Write struct {
+	Field string          `json:"field"`
+	Op    string          `json:"op"`
+	Key   string          `json:"key,omitempty"`
+	Value json.RawMessage `json:"value,omitempty"`
+}
+
+// Diff is what differs between the states of two checkpoints.
+type Diff struct {
+	// From is zero for the empty state before the first checkpoint.
+	From    int64        `json:"from"`
+	To      int64        `json:"to"`
+	Changes List[Change] `json:"changes"`
+}
+
+// Change is one difference. Something added has no Before, and something removed no After.
+type Change struct {
+	Path   List[string]    `json:"path"`
+	Before json.RawMessage `json:"before,omitempty"`
+	After  json.RawMessage `json:"after,omitempty"`
+}
+
+// Action is one attempt at a task, or at a call inside one.
+type Action struct {
+	RunID string    `json:"run_id"`
+	Kind  string    `json:"kind"`
+	Name  string    `json:"name"`
+	Path  List[Hop] `json:"path"`
+	Step  int       `json:"step"`
+
+	// Address is the same on every attempt. Parent is that of the action around it.
+	Address string `json:"address"`
+	Parent  string `json:"parent,omitempty"`
+	// Key is its idempotency key.
+	Key string `json:"key"`
+
+	Attempt int       `json:"attempt"`
+	Outcome string    `json:"outcome"`
+	Error   string    `json:"error,omitempty"`
+	Start   time.Time `json:"start"`
+	End     time.Time `json:"end"`
+
+	// Value is a call's result, a question as it opens, or its answer.
+	Value  json.RawMessage `json:"value,omitempty"`
+	Writes []Write         `json:"writes,omitempty"`
+	Notes  Object          `json:"notes,omitempty"`
+	// Usage is what its own model calls consumed.
+	Usage Usage `json:"usage,omitzero"`
+}
+
+// Usage counts what model calls consumed.
+type Usage struct {
+	Input  int     `json:"input,omitempty"`
+	Output int     `json:"output,omitempty"`
+	Cost   float64 `json:"cost,omitempty"`
+}
+
+// TracePage is a page of a thread's actions, in the order in which they ended.
+type TracePage struct {
+	Actions List[Action] `json:"actions"`
+	// Total counts the matches on all pages.
+	Total int `json:"total"`
+	// Runs sums up every run of the thread, whatever the page and the filter.
+	Runs List[RunTotals] `json:"runs"`
+}
+
+// RunTotals sums up the actions of one run.
+type RunTotals struct {
+	RunID   string    `json:"run_id"`
+	Start   time.Time `json:"start"`
+	End     time.Time `json:"end"`
+	Actions int       `json:"actions"`
+	Failed  int       `json:"failed"`
+	Reused  int       `json:"reused"`
+	Usage   Usage     `json:"usage"`
+}
+
+// ServedGraph is a graph under the ID that runs name it by.
+type ServedGraph struct {
+	GraphID  string   `json:"graph_id"`
+	Topology Topology `json:"topology"`
+}
+
+// Topology is the shape of a graph. Its start and end are not among its nodes.
+type Topology struct {
+	Name    string              `json:"name"`
+	Version int                 `json:"version"`
+	Fields  List[TopologyField] `json:"fields"`
+	Nodes   List[TopologyNode]  `json:"nodes"`
+	Edges   List[TopologyEdge]  `json:"edges"`
+}
+
+// TopologyField is a field of a graph's state.
+type TopologyField struct {
+	Name   string          `json:"name"`
+	Kind   string          `json:"kind"`
+	Schema json.RawMessage `json:"schema,omitempty"`
+}
+
+// TopologyNode is a node, with the graphs that it is declared to run.
+type TopologyNode struct {
+	Name      string     `json:"name"`
+	Worker    bool       `json:"worker,omitempty"`
+	Deferred  bool       `json:"deferred,omitempty"`
+	Subgraphs []Topology `json:"subgraphs,omitempty"`
+}
+
+// TopologyEdge is one way from a node to another.
+type TopologyEdge struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+	Kind string `json:"kind"`
+}
