@@ -1,10 +1,7 @@
 package memory
 
 import (
-	"cmp"
 	"context"
-	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +19,7 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (store.Page, erro
 	best := contract.NewTop(filter.Offset, filter.Limit, ordering(&filter))
 	var page store.Page
 	err := s.read(ctx, func() {
-		for t := range s.candidates(filter.IDs) {
+		for _, t := range slices.Backward(s.candidates(filter.IDs)) { // newest first, as most lists are
 			if !matches(t) {
 				continue
 			}
@@ -39,23 +36,23 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (store.Page, erro
 	return page, err
 }
 
-func (s *Store) candidates(ids []string) iter.Seq[*thread] {
+func (s *Store) candidates(ids []string) []*thread {
 	if len(ids) == 0 {
-		return maps.Values(s.threads)
+		return s.all
 	}
-	named := make(map[string]*thread, len(ids))
-	for _, id := range ids {
+	var named []*thread
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
 		if t := s.threads[id]; t != nil {
-			named[id] = t
+			named = append(named, t)
 		}
 	}
-	return maps.Values(named)
+	return named
 }
 
 func matcher(f *store.Filter) func(*thread) bool {
-	labels := make(map[string]contract.Label, len(f.Metadata))
+	var labels []contract.Label
 	for key, value := range f.Metadata {
-		labels[key] = contract.LabelOf(key, value)
+		labels = append(labels, contract.LabelOf(key, value))
 	}
 	return func(t *thread) bool {
 		switch summary := &t.summary; {
@@ -64,11 +61,11 @@ func matcher(f *store.Filter) func(*thread) bool {
 			f.Asking && len(summary.Interrupts) == 0,
 			!f.DueBy.IsZero() && (summary.Deadline.IsZero() || summary.Deadline.After(f.DueBy)),
 			!f.UpdatedBefore.IsZero() && !t.updated.Before(f.UpdatedBefore),
-			t.id <= f.AfterID:
+			f.AfterID != "" && t.id <= f.AfterID:
 			return false
 		}
-		for key, label := range labels {
-			if t.metadata[key].label != label {
+		for _, label := range labels {
+			if !slices.ContainsFunc(t.metadata, func(e entry) bool { return e.label == label }) {
 				return false
 			}
 		}
@@ -81,13 +78,16 @@ func ordering(f *store.Filter) func(a, b *thread) int {
 		if f.Reverse {
 			a, b = b, a
 		}
+		var rank int
 		switch f.Order {
 		case store.ByUpdated:
-			return cmp.Or(b.updated.Compare(a.updated), strings.Compare(a.id, b.id))
+			rank = b.updated.Compare(a.updated)
 		case store.ByCreated:
-			return cmp.Or(b.created.Compare(a.created), strings.Compare(a.id, b.id))
-		default:
-			return strings.Compare(a.id, b.id)
+			rank = b.created.Compare(a.created)
 		}
+		if rank != 0 {
+			return rank
+		}
+		return strings.Compare(a.id, b.id)
 	}
 }

@@ -18,6 +18,7 @@ type Store struct {
 	mu      sync.RWMutex
 	closed  bool
 	threads map[string]*thread
+	all     []*thread // the same threads: a list scans a slice several times faster
 	leases  map[string]hold
 	items   map[string]map[string]kept // by path, then key
 }
@@ -38,7 +39,7 @@ func New() *Store {
 func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.closed, s.threads, s.leases, s.items = true, nil, nil, nil
+	s.closed, s.threads, s.all, s.leases, s.items = true, nil, nil, nil, nil
 	return nil
 }
 
@@ -183,7 +184,9 @@ func (s *Store) Delete(ctx context.Context, lease store.Lease) error {
 		return err
 	}
 	return s.fenced(ctx, lease, func() error {
-		delete(s.threads, lease.Thread)
+		if t := s.threads[lease.Thread]; t != nil {
+			s.destroy(t)
+		}
 		delete(s.leases, lease.Thread)
 		return nil
 	})
@@ -191,9 +194,16 @@ func (s *Store) Delete(ctx context.Context, lease store.Lease) error {
 
 func (s *Store) create(id string) *thread {
 	now := contract.Instant(time.Now())
-	t := &thread{id: id, created: now, updated: now}
-	s.threads[id] = t
+	t := &thread{id: id, created: now, updated: now, position: len(s.all)}
+	s.threads[id], s.all = t, append(s.all, t)
 	return t
+}
+
+func (s *Store) destroy(t *thread) {
+	end := len(s.all) - 1
+	s.all[t.position], s.all[end].position = s.all[end], t.position
+	s.all = slices.Delete(s.all, end, end+1)
+	delete(s.threads, t.id)
 }
 
 func (s *Store) holds(lease store.Lease) bool {

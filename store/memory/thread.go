@@ -14,11 +14,13 @@ type thread struct {
 	id               string
 	records          []store.Record // consecutive, and never changed in place
 	summary          store.Summary
-	metadata         map[string]entry
+	metadata         []entry
+	position         int // in Store.all
 	created, updated time.Time
 }
 
 type entry struct {
+	key   string
 	value json.RawMessage
 	label contract.Label
 }
@@ -50,15 +52,14 @@ func (t *thread) summarize(summary *store.Summary) {
 }
 
 func (t *thread) annotate(patch store.Metadata) {
+	t.metadata = slices.DeleteFunc(t.metadata, func(e entry) bool {
+		_, patched := patch[e.key]
+		return patched
+	})
 	for key, value := range patch {
-		if len(value) == 0 {
-			delete(t.metadata, key)
-			continue
+		if len(value) > 0 {
+			t.metadata = append(t.metadata, entry{key, bytes.Clone(value), contract.LabelOf(key, value)})
 		}
-		if t.metadata == nil {
-			t.metadata = make(map[string]entry, len(patch))
-		}
-		t.metadata[key] = entry{bytes.Clone(value), contract.LabelOf(key, value)}
 	}
 	t.updated = contract.Instant(time.Now())
 }
@@ -69,8 +70,8 @@ func (t *thread) view(leased bool) store.Thread {
 	view.Interrupts = append([]byte(nil), t.summary.Interrupts...)
 	if len(t.metadata) > 0 {
 		view.Metadata = make(store.Metadata, len(t.metadata))
-		for key, entry := range t.metadata {
-			view.Metadata[key] = bytes.Clone(entry.value)
+		for _, entry := range t.metadata {
+			view.Metadata[entry.key] = bytes.Clone(entry.value)
 		}
 	}
 	return view

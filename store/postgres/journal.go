@@ -81,10 +81,14 @@ func (s *Store) Delete(ctx context.Context, lease store.Lease) error {
 	})
 }
 
+// beginBrief keeps a process that freezes in mid-transaction from locking its
+// thread for good.
+const beginBrief = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'"
+
 // fenced commits a change to a thread if the lease on it is good.
 func (s *Store) fenced(ctx context.Context, lease store.Lease, change func(journal) error) error {
 	return contract.Fail(lease.Thread, s.use(func() error {
-		return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
+		return pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{BeginQuery: beginBrief}, func(tx pgx.Tx) error {
 			j := journal{ctx: ctx, store: s, tx: tx}
 			err := tx.QueryRow(ctx, s.sql("SELECT key, head, created IS NOT NULL FROM fermata_threads WHERE id = $1 AND token = $2 FOR UPDATE"),
 				s.fixed, lease.Thread, lease.Token).Scan(&j.key, &j.head, &j.exists)

@@ -15,6 +15,13 @@ func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch
 	}
 	chunks := chunk.Pack(batch.Records)
 	return contract.Fail(lease.Thread, s.writer.do(ctx, durable, func(tx *statements) error {
+		if len(chunks) == 1 && chunks[0].First > 1 && len(batch.Metadata) == 0 {
+			if added, err := extend(tx, lease, chunks[0]); err != nil {
+				return err
+			} else if added {
+				return journal{tx: tx, id: lease.Thread, exists: true}.update(batch)
+			}
+		}
 		j, err := openJournal(tx, lease.Thread)
 		if err != nil {
 			return err
@@ -32,6 +39,16 @@ func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch
 		}
 		return j.update(batch)
 	}))
+}
+
+// extend is the usual append in one statement, which is much cheaper than a
+// query and an insert. If the lease or the head is wrong, the chunk's thread is
+// null and the row is ignored.
+func extend(tx *statements, lease store.Lease, c chunk.Chunk) (added bool, err error) {
+	return tx.change(`
+		INSERT OR IGNORE INTO fermata_chunks
+		VALUES ((SELECT key FROM fermata_threads WHERE id = ?1 AND token = ?2 AND `+headColumn+` = ?3 - 1), ?3, ?4, ?5)`,
+		lease.Thread, lease.Token, c.First, c.Last, c.Data)
 }
 
 // Read implements [store.Store].

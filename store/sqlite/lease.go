@@ -57,7 +57,7 @@ func (s *Store) Release(ctx context.Context, lease store.Lease) error {
 		if !j.exists {
 			return j.tx.exec("DELETE FROM fermata_threads WHERE key = ?", j.key)
 		}
-		return j.release()
+		return j.update(store.Batch{Release: true})
 	})
 	if errors.Is(err, store.ErrLeaseLost) {
 		return nil
@@ -83,22 +83,18 @@ func (s *Store) fenced(ctx context.Context, lease store.Lease, durability durabi
 type journal struct {
 	tx        *statements
 	key, head int64
-	token     string
+	id, token string
 	exists    bool
 }
 
 func openJournal(tx *statements, thread string) (journal, error) {
-	j := journal{tx: tx}
+	j := journal{tx: tx, id: thread}
 	err := tx.row("SELECT key, "+headColumn+", token, created IS NOT NULL FROM fermata_threads WHERE id = ?", thread).
 		Scan(&j.key, &j.head, &j.token, &j.exists)
 	if errors.Is(err, sql.ErrNoRows) {
 		return j, nil
 	}
 	return j, err
-}
-
-func (j journal) release() error {
-	return j.tx.exec("UPDATE fermata_threads SET token = '', expires = 0 WHERE key = ?", j.key)
 }
 
 func now() int64 { return time.Now().UnixMicro() }

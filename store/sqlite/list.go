@@ -35,33 +35,32 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 // condition is part of a filter, with one parameter at most.
 type condition struct {
 	test string // holds for a matching row of fermata_threads
-	keys string // selects the keys of the matches from an index, if there is one
+	keys string // selects the keys of the matches from an index
 	args []any
 }
 
 func conditions(f store.Filter) (all []condition) {
-	const indexed = "SELECT key FROM fermata_threads WHERE "
-	add := func(set bool, test, keys string, args ...any) {
-		if set {
-			all = append(all, condition{test, keys, args})
+	add := func(set bool, index, test string, args ...any) {
+		if !set {
+			return
 		}
+		keys := "SELECT key FROM fermata_threads INDEXED BY fermata_threads_" + index + " WHERE created IS NOT NULL AND " + test
+		all = append(all, condition{test, keys, args})
 	}
-	const (
-		hasID     = "id IN (SELECT value FROM json_each(?))"
-		hasStatus = "status IN (SELECT value FROM json_each(?))"
-		waiting   = "SELECT key FROM fermata_threads INDEXED BY fermata_threads_deadline WHERE (interrupts IS NOT NULL OR deadline IS NOT NULL) AND "
-	)
-	add(len(f.IDs) > 0, hasID, indexed+hasID, jsonArray(f.IDs))
+	// SQLite uses a partial index only if the query repeats its condition.
+	const waiting = "(interrupts IS NOT NULL OR deadline IS NOT NULL) AND "
+	add(len(f.IDs) > 0, "id", "id IN (SELECT value FROM json_each(?))", jsonArray(f.IDs))
 	for key, value := range f.Metadata {
+		const labelled = "SELECT thread FROM fermata_labels WHERE label = ?"
 		label := contract.LabelOf(key, value)
-		add(true, "EXISTS (SELECT 1 FROM fermata_labels WHERE label = ? AND thread = key)", "SELECT thread FROM fermata_labels WHERE label = ?", label[:])
+		all = append(all, condition{"EXISTS (" + labelled + " AND thread = key)", labelled, []any{label[:]}})
 	}
-	add(!f.DueBy.IsZero(), "deadline <= ?", waiting+"deadline <= ?", f.DueBy.UnixMicro())
-	add(f.Asking, "interrupts IS NOT NULL", waiting+"interrupts IS NOT NULL")
-	add(len(f.Statuses) > 0, hasStatus, indexed+"created IS NOT NULL AND "+hasStatus, jsonArray(f.Statuses))
-	add(!f.UpdatedBefore.IsZero(), "updated < ?", indexed+"created IS NOT NULL AND updated < ?", f.UpdatedBefore.UnixMicro())
-	add(f.Graph != "", "graph = ?", indexed+"created IS NOT NULL AND graph = ?", f.Graph)
-	add(f.AfterID != "", "id > ?", "", f.AfterID)
+	add(!f.DueBy.IsZero(), "deadline", waiting+"deadline <= ?", f.DueBy.UnixMicro())
+	add(f.Asking, "deadline", waiting+"interrupts IS NOT NULL")
+	add(len(f.Statuses) > 0, "status", "status IN (SELECT value FROM json_each(?))", jsonArray(f.Statuses))
+	add(!f.UpdatedBefore.IsZero(), "updated", "updated < ?", f.UpdatedBefore.UnixMicro())
+	add(f.Graph != "", "status", "graph = ?", f.Graph)
+	add(f.AfterID != "", "id", "id > ?", f.AfterID)
 	return all
 }
 
@@ -77,17 +76,23 @@ func list(ctx context.Context, tx *sql.Tx, f store.Filter) (page store.Page, err
 		return page, err
 	}
 	column, order := contract.OrderBy(f)
-	walk, count := "INDEXED BY fermata_threads_"+column, ""
+	walk := "INDEXED BY fermata_threads_" + column
 	if rare != nil {
-		walk, count = "NOT INDEXED", "NOT INDEXED"
-		rare.test = "key IN (" + rare.keys + ")"
+		walk, rare.test = "NOT INDEXED", "key IN ("+rare.keys+")"
 	}
 	where, args := " WHERE created IS NOT NULL", []any{}
 	for _, c := range all {
 		where, args = where+" AND "+c.test, append(args, c.args...)
 	}
 	if f.Count {
-		if err := tx.QueryRowContext(ctx, "SELECT count(*) FROM fermata_threads "+count+where, args...).Scan(&page.Total); err != nil {
+		matches := "fermata_threads NOT INDEXED" + where
+		switch len(all) { // an index alone can answer
+		case 0:
+			matches = "fermata_threads" + where
+		case 1:
+			matches = "(" + all[0].keys + ")"
+		}
+		if err := tx.QueryRowContext(ctx, "SELECT count(*) FROM "+matches, args...).Scan(&page.Total); err != nil {
 			return page, err
 		}
 	}
@@ -110,9 +115,6 @@ func list(ctx context.Context, tx *sql.Tx, f store.Filter) (page store.Page, err
 // findRare returns the first condition that few threads meet, or nil.
 func findRare(ctx context.Context, tx *sql.Tx, all []condition) (rare *condition, err error) {
 	for i, c := range all {
-		if c.keys == "" {
-			continue
-		}
 		var matches int
 		err = tx.QueryRowContext(ctx, fmt.Sprintf("SELECT count(*) FROM (%s LIMIT %d)", c.keys, few), c.args...).Scan(&matches)
 		if err != nil || matches < few {

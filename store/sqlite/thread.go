@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/fermata/fermata/store"
@@ -79,31 +80,36 @@ func (s *Store) Annotate(ctx context.Context, thread string, patch store.Metadat
 }
 
 // update applies all of a batch but its records. SQLite rewrites the index of
-// every column that a statement sets, so each sets no more than it must.
-func (j journal) update(batch store.Batch) (err error) {
+// every column that a statement sets, so it sets no more than it must.
+func (j journal) update(batch store.Batch) error {
+	var (
+		columns []string
+		args    []any
+	)
+	set := func(assignments string, values ...any) {
+		columns, args = append(columns, assignments), append(args, values...)
+	}
 	at := now()
 	if !j.exists {
-		if err := j.tx.exec("UPDATE fermata_threads SET created = ?1, updated = ?1 WHERE key = ?2", at, j.key); err != nil {
-			return err
-		}
+		set("created = ?", at)
+	}
+	if !j.exists || batch.Summary != nil || len(batch.Metadata) > 0 {
+		set("updated = ?", at)
 	}
 	if s := batch.Summary; s != nil {
-		err = j.tx.exec(`
-			UPDATE fermata_threads
-			SET graph = ?, status = ?, snapshot = ?, stamp = ?, interrupts = nullif(?, x''), deadline = ?, updated = ?
-			WHERE key = ?`,
-			s.Graph, s.Status, s.Snapshot, s.Stamp, s.Interrupts,
-			sql.NullInt64{Int64: s.Deadline.UnixMicro(), Valid: !s.Deadline.IsZero()}, at, j.key)
-	} else if len(batch.Metadata) > 0 {
-		err = j.tx.exec("UPDATE fermata_threads SET updated = ? WHERE key = ?", at, j.key)
+		set("graph = ?, status = ?, snapshot = ?, stamp = ?, interrupts = nullif(?, x''), deadline = ?",
+			s.Graph, s.Status, s.Snapshot, s.Stamp, s.Interrupts, sql.NullInt64{Int64: s.Deadline.UnixMicro(), Valid: !s.Deadline.IsZero()})
 	}
-	if err == nil {
-		err = j.annotate(batch.Metadata)
+	if batch.Release {
+		set("token = '', expires = 0")
 	}
-	if err == nil && batch.Release {
-		err = j.release()
+	if len(columns) == 0 {
+		return nil
 	}
-	return err
+	if err := j.tx.exec("UPDATE fermata_threads SET "+strings.Join(columns, ", ")+" WHERE id = ?", append(args, j.id)...); err != nil {
+		return err
+	}
+	return j.annotate(batch.Metadata)
 }
 
 func (j journal) metadata() (store.Metadata, error) {

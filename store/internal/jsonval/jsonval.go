@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Decode parses valid JSON, keeping every digit of its numbers.
@@ -61,7 +62,7 @@ func Compare(a, b any) (order int, ok bool) {
 		}
 	case string:
 		if b, ok := b.(string); ok {
-			return bytes.Compare([]byte(a), []byte(b)), true
+			return strings.Compare(a, b), true
 		}
 	}
 	return 0, false

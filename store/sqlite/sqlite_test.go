@@ -1,0 +1,104 @@
+package sqlite_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/fermata/fermata/store"
+	"github.com/fermata/fermata/store/sqlite"
+)
+
+func TestAwkwardPaths(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, path := range []string{"a b.db", "what?mode=ro", "100%41#1.db", "file:x.db", "новый/deep/🎵.db"} {
+		must(t, open(t, path).Annotate(t.Context(), "t", nil))
+		if _, err := os.Stat(path + "-wal"); err != nil {
+			t.Errorf("%q has no write-ahead log beside it: %v", path, err)
+		}
+	}
+}
+
+func TestOpenRefusesAndChangesNothing(t *testing.T) {
+	t.Chdir(t.TempDir())
+	files := map[string]string{"notes.txt": strings.Repeat("not a database\n", 100), "empty.db": ""}
+	for name, content := range files {
+		must(t, os.WriteFile(name, []byte(content), 0o600))
+	}
+	for _, c := range []struct {
+		path      string
+		mustExist bool
+		want      error
+	}{
+		{"", false, store.ErrInvalid},
+		{":memory:", false, store.ErrInvalid},
+		{".", false, store.ErrInvalid},
+		{"notes.txt", false, store.ErrCorrupt},
+		{"empty.db", true, store.ErrNotFound},
+		{"no/such.db", true, store.ErrNotFound},
+	} {
+		if _, err := sqlite.Open(t.Context(), c.path, sqlite.Config{MustExist: c.mustExist}); !errors.Is(err, c.want) {
+			t.Errorf("Open(%q) = %v, want %v", c.path, err, c.want)
+		}
+	}
+	names, _ := filepath.Glob("*")
+	for _, name := range names {
+		content, _ := os.ReadFile(name)
+		if want, ok := files[name]; !ok || string(content) != want {
+			t.Errorf("%s was created or changed", name)
+		}
+	}
+}
+
+func TestWritersWaitForTheLockAndReadersDoNot(t *testing.T) {
+	path := tempPath(t)
+	s := open(t, path)
+	tx, err := s.DB().BeginTx(t.Context(), nil)
+	must(t, err)
+	defer tx.Rollback()
+
+	patient := make(chan error, 1)
+	go func() { patient <- s.Annotate(t.Context(), "patient", nil) }()
+	hurried, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if err := s.Annotate(hurried, "hurried", nil); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v, want the context's error", err)
+	}
+	other := open(t, path)
+	_, err = other.List(t.Context(), store.Filter{})
+	must(t, err)
+
+	must(t, tx.Commit())
+	must(t, <-patient)
+	if page, err := other.List(t.Context(), store.Filter{}); len(page.Threads) != 1 || page.Threads[0].ID != "patient" {
+		t.Errorf("got %+v, %v, want only the patient thread", page.Threads, err)
+	}
+}
+
+func TestCloseEndsWaitingWriters(t *testing.T) {
+	path := tempPath(t)
+	s := open(t, path)
+	tx, err := open(t, path).DB().BeginTx(t.Context(), nil)
+	must(t, err)
+	defer tx.Rollback()
+
+	var started, ended sync.WaitGroup
+	for i := range 8 {
+		started.Add(1)
+		ended.Go(func() {
+			started.Done()
+			if err := s.Annotate(t.Context(), fmt.Sprint(i), nil); !errors.Is(err, store.ErrClosed) {
+				t.Errorf("got %v, want ErrClosed", err)
+			}
+		})
+	}
+	started.Wait()
+	must(t, s.Close())
+	ended.Wait()
+}
