@@ -34,6 +34,11 @@ type Request struct {
 	Tools []Tool
 	// Output, if set, is the JSON Schema that the reply's text is to satisfy.
 	Output *jsonschema.Schema
+
+	// Name is who speaks: [Generate] puts it on the reply and its chunks.
+	Name string
+	// Quiet keeps the reply's chunks out of the run's stream.
+	Quiet bool
 	// OnChunk, if set, receives the reply piece by piece, one at a time.
 	OnChunk func(Chunk)
 }

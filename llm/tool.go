@@ -30,7 +30,7 @@ type Tool struct {
 // NewTool makes a tool of a function. In is a struct, from which the schema is
 // inferred: a field is required unless its json tag says omitempty or omitzero,
 // and its jsonschema tag describes it. A string result goes to the model as it
-// is, a [Message] lends its text and images, and any other goes as JSON.
+// is, a [Message] lends its text, images and usage, and any other goes as JSON.
 //
 // If In has no schema, [Tool.Validate] says why.
 func NewTool[In, Out any](name, description string, fn func(context.Context, In) (Out, error)) Tool {
@@ -60,7 +60,7 @@ func toolResult(call ToolCall, out any) (Message, error) {
 		return call.Result(out), nil
 	case Message:
 		result := call.Result(out.Text)
-		result.Images, result.IsError = out.Images, out.IsError
+		result.Images, result.IsError, result.Usage = out.Images, out.IsError, out.Usage
 		return result, nil
 	}
 	var text strings.Builder

@@ -79,6 +79,7 @@ func New(config Config) *Model {
 
 // Reply implements [llm.Model]. A failure of the provider is an [*llm.Error].
 func (m *Model) Reply(ctx context.Context, req llm.Request) (llm.Message, error) {
+	adapt.Note(ctx, provider, m.config.Model)
 	params, err := m.params(req)
 	if err != nil {
 		return llm.Message{}, err

@@ -11,12 +11,20 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/genai"
 	"github.com/fermata/fermata/llm"
 )
 
 // ErrBrokenOff is the cause of a stream that ends before its reply does. The
 // SDKs take a closed connection for a normal end.
 var ErrBrokenOff = fmt.Errorf("the reply broke off: %w", io.ErrUnexpectedEOF)
+
+// Note tells the trace whom a call is going to.
+func Note(ctx context.Context, provider, model string) {
+	fermata.Note(ctx, genai.Provider, provider)
+	fermata.Note(ctx, genai.RequestModel, model)
+}
 
 // Failure returns e, unless the caller gave up: that is no fault of the
 // provider, and not worth another attempt.

@@ -1,0 +1,79 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/llm"
+)
+
+// Member is a graph that an agent can pass work to: another agent, a whole
+// team, a remote graph, or any graph of yours on [State].
+type Member struct {
+	Graph *fermata.Graph[State]
+	// Name is what the model calls it. Empty means the graph's name.
+	Name string
+	// Description tells the model what it is good for.
+	Description string
+	// Remember keeps its conversation from one task to the next on a thread.
+	// Otherwise it starts each afresh. A [Router] ignores this.
+	Remember bool
+}
+
+func (m Member) name() string {
+	if m.Name == "" && m.Graph != nil {
+		return m.Graph.Name()
+	}
+	return m.Name
+}
+
+type assignment struct {
+	Task string `json:"task" jsonschema:"what to do, with everything that is needed to do it"`
+}
+
+// Tool returns the member as a tool. It is given a task in a conversation of
+// its own, and its last message is the result. If it pauses, so does the call;
+// if it fails, so does the run, and Continue picks it up where it was.
+func (m Member) Tool() llm.Tool {
+	return llm.NewTool(m.name(), m.Description, func(ctx context.Context, a assignment) (llm.Message, error) {
+		final, err := fermata.CallWith(ctx, m.Graph, Say(a.Task), fermata.CallOptions{Name: m.name(), Remember: m.Remember})
+		if err != nil {
+			return llm.Message{}, Fatal(err)
+		}
+		last := final.Messages.Last()
+		last.Usage = final.Usage()
+		if last.Stop != "" {
+			last.Text, last.IsError = fmt.Sprintf("The reply ended early (%s). %s", last.Stop, last.Text), true
+		}
+		return last, nil
+	})
+}
+
+// Supervisor returns an agent that has each member as a tool, beside its own.
+// It hands out tasks, several at once if it likes, and it alone answers the
+// user. For a hierarchy, make supervisors the members of another.
+func Supervisor(config Config, members ...Member) (*fermata.Graph[State], error) {
+	l := &loop{Config: config, members: slices.Clone(members)}
+	if err := l.checkMembers(members); err != nil {
+		return nil, err
+	}
+	l.Tools = slices.Clone(l.Tools)
+	for _, m := range members {
+		l.Tools = append(l.Tools, m.Tool())
+	}
+	b := fermata.NewBuilder[State](l.graphName())
+	b.Edge(fermata.Start, "model")
+	if err := l.wire(b, "model", "tools", "model"); err != nil {
+		return nil, err
+	}
+	return compile(b)
+}
+
+func (l *loop) checkMembers(members []Member) error {
+	if i := slices.IndexFunc(members, func(m Member) bool { return m.Graph == nil }); i >= 0 {
+		return fmt.Errorf("agent %q: member %d has no Graph", l.graphName(), i+1)
+	}
+	return nil
+}

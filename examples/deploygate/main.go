@@ -1,0 +1,99 @@
+// Deploygate rolls out a release, and stops for a person before it touches prod.
+// A supervisor sends the request to a retriever, which searches the runbooks, to
+// a coder, which drafts a change to manifest.yaml, and to you, the reviewer.
+//
+//	go run ./examples/deploygate "ship v2.3"
+//	go run ./examples/deploygate -approve
+//
+// The process can exit, or be killed, while the question is open. The team is in
+// internal/demo/deploygate; this is its command line.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/demo/deploygate"
+	"github.com/fermata/fermata/internal/storeurl"
+)
+
+const (
+	defaultDir    = ".deploygate"
+	defaultThread = "rollout-42"
+)
+
+type options struct {
+	dir, thread, store string
+	approve, reject    bool
+	request            string
+}
+
+func main() {
+	o := parseFlags()
+	if err := run(context.Background(), o); err != nil {
+		fmt.Fprintln(os.Stderr, "deploygate:", printable(err.Error()))
+		os.Exit(1)
+	}
+}
+
+func parseFlags() (o options) {
+	flag.StringVar(&o.dir, "dir", defaultDir, "the `directory` with the database, runbooks/ and manifest.yaml; filled with samples when empty")
+	flag.StringVar(&o.thread, "thread", defaultThread, "the `ID` of the rollout")
+	flag.StringVar(&o.store, "store", "", "the `store`: sqlite:PATH or a postgres:// URL (default: a SQLite file in the directory)")
+	flag.BoolVar(&o.approve, "approve", false, "approve the change that is waiting")
+	flag.BoolVar(&o.reject, "reject", false, "reject the change that is waiting")
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: deploygate [flags] [\"ship v2.3\" | -approve | -reject]")
+		flag.PrintDefaults()
+	}
+	// Flags may follow the request. A mistake in one exits.
+	var words []string
+	for flag.Parse(); flag.NArg() > 0; _ = flag.CommandLine.Parse(flag.Args()[1:]) {
+		words = append(words, flag.Arg(0))
+	}
+	o.request = strings.ToValidUTF8(strings.TrimSpace(strings.Join(words, " ")), "\uFFFD")
+	if o.approve && o.reject || o.answering() && o.request != "" {
+		fmt.Fprintln(os.Stderr, "deploygate: give only one of a request, -approve and -reject")
+		os.Exit(2)
+	}
+	return o
+}
+
+func (o options) answering() bool { return o.approve || o.reject }
+
+func run(ctx context.Context, o options) error {
+	// An answer needs an earlier request, so it creates nothing.
+	if _, err := os.Stat(o.dir); err != nil && o.answering() {
+		return fmt.Errorf("nothing is waiting for approval: %w", err)
+	}
+	workspace, err := deploygate.Open(o.dir)
+	if err != nil {
+		return err
+	}
+	address := cmp.Or(o.store, "sqlite:"+filepath.Join(o.dir, "deploygate.db"))
+	store, err := storeurl.Open(ctx, address, storeurl.Config{MustExist: o.answering()})
+	if errors.Is(err, fermata.ErrNotFound) {
+		return fmt.Errorf("nothing is waiting for approval: %w", err)
+	} else if err != nil {
+		return err
+	}
+	defer store.Close()
+
+	model, about := chooseModel()
+	team, err := deploygate.New(workspace, model)
+	if err != nil {
+		return err
+	}
+	say("Model: %s", about)
+	// With these, a process that was killed at work holds up the next only briefly.
+	thread := team.Thread(store, o.thread).With(fermata.Options{Wait: true, LeaseTTL: 5 * time.Second})
+	return rollout{o, workspace, thread}.run(ctx)
+}

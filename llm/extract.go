@@ -1,0 +1,84 @@
+package llm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+)
+
+// OutputError is a reply that [Extract] could not turn into a value.
+type OutputError struct {
+	// Reply is the model's last attempt. Its Stop tells a refusal or a cut-off.
+	Reply Message
+	Err   error
+}
+
+// Error describes the failure.
+func (e *OutputError) Error() string { return "llm: unusable reply: " + e.Err.Error() }
+
+// Unwrap returns the cause.
+func (e *OutputError) Unwrap() error { return e.Err }
+
+// Extract asks a model for a value of the struct type T, and records it as
+// [Generate] does. The schema is req.Output, or is inferred from T as for
+// [NewTool]. A reply that does not fit is sent back once with the reason; a
+// second is an [*OutputError]. No chunks are emitted.
+func Extract[T any](ctx context.Context, model Model, req Request) (value T, err error) {
+	if req.Output == nil {
+		if req.Output, err = jsonschema.For[T](nil); err != nil {
+			return value, fmt.Errorf("llm: %w", err)
+		}
+	}
+	if req.Output.Type != "object" {
+		return value, fmt.Errorf("llm: models give structured output only as an object; put the %T in a struct", value)
+	}
+	req.Quiet = true
+	// The outer record keeps a node that starts again from repeating a first
+	// attempt that failed, since failures are not recorded.
+	text, err := record(ctx, "extract", func(ctx context.Context) (string, error) {
+		text, err := fitting[T](ctx, model, req)
+		if unfit, ok := errors.AsType[*OutputError](err); ok && unfit.Reply.Stop == "" {
+			again := User("That is not valid: " + unfit.Err.Error() + "\nReply with the corrected JSON only.")
+			req.Messages = append(slices.Clip(req.Messages), Assistant(unfit.Reply.Text), again)
+			return fitting[T](ctx, model, req)
+		}
+		return text, err
+	})
+	if err == nil {
+		err = decode(text, &value)
+	}
+	return value, err
+}
+
+// fitting asks once, and returns the JSON of a reply that is a valid T.
+func fitting[T any](ctx context.Context, model Model, req Request) (string, error) {
+	return record(ctx, "model", func(ctx context.Context) (string, error) {
+		reply, err := Observed(model).Reply(ctx, req)
+		if err != nil {
+			return "", err
+		}
+		text := unfence(reply.Text)
+		if reply.Stop != "" {
+			err = fmt.Errorf("it ended early (%s)", reply.Stop)
+		} else if err = conforms(req.Output, text); err == nil {
+			err = decode(text, new(T))
+		}
+		if err != nil {
+			return "", &OutputError{Reply: reply, Err: err}
+		}
+		return text, nil
+	})
+}
+
+// unfence removes the Markdown fence that some models put around JSON.
+func unfence(text string) string {
+	text = strings.TrimSpace(text)
+	if inner, ok := strings.CutPrefix(text, "```"); ok {
+		return strings.TrimSuffix(strings.TrimLeft(inner, "jsonJSON"), "```")
+	}
+	return text
+}
