@@ -1,0 +1,88 @@
+package fermata_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/store"
+)
+
+func triage(t *testing.T, c *counter) *fermata.Graph[job] {
+	t.Helper()
+	b := fermata.NewBuilder[job]("support")
+	b.Node("triage", func(_ context.Context, s *job) error { c.hit("triage"); s.Name = "billing"; return nil })
+	b.Node("billing", func(ctx context.Context, s *job) error { return c.asks(fmt.Sprint("billing", s.Level))(ctx, s) })
+	b.Node("sales", c.logs("sales"))
+	chain(b, "triage")
+	b.Route("triage", func(s *job) string { return s.Name }, "billing", "sales")
+	return compile(t, b)
+}
+
+func TestF12EditKeepsTheRoute(t *testing.T) {
+	onEachStore(t, func(t *testing.T, open func() store.Store) {
+		var c counter
+		thread := triage(t, &c).Thread(open(), "t").With(fermata.Options{BreakBefore: []string{"billing"}})
+		ok(thread.Run(t.Context(), nil))(t)
+		earlier := history(t, thread, fermata.HistoryOptions{})
+		equal(t, ok(thread.Edit(t.Context(), func(s *job) { s.Level = 2 }))(t).Next, []string{"billing"})
+		later := history(t, thread, fermata.HistoryOptions{})
+		equal(t, later[1:], earlier)
+		equal(t, each(later[1:], fermata.Checkpoint.Values), each(earlier, fermata.Checkpoint.Values))
+
+		question := only(t, ok(thread.Continue(t.Context()))(t))
+		equal(t, only(t, ok(thread.Edit(t.Context(), note("edit")))(t)), question)
+		c.want(t, map[string]int{"triage": 1, "billing2": 1})
+		wantLog(t, ok(thread.Resume(t.Context(), fermata.Answers{question.ID: "paid"}))(t), "edit", "billing2=paid")
+	})
+}
+
+func TestAnEditSettlesAConflictWithAnyValue(t *testing.T) {
+	for _, choice := range []string{"a", "b", "start", "other", ""} {
+		var c counter
+		name := func(name string) nodeFunc {
+			return func(ctx context.Context, s *job) error { s.Name = name; return c.logs(name)(ctx, s) }
+		}
+		thread := inMemory(abreast(t, map[string]nodeFunc{"a": name("a"), "b": name("b")}))
+		res, err := thread.Run(t.Context(), func(s *job) { s.Name = "start" })
+		equal(t, wantAs[*fermata.ConflictError](t, err), &fermata.ConflictError{Field: "name", Nodes: []string{"a", "b"}})
+		equal(t, res.State.Name, "start")
+
+		ok(thread.Edit(t.Context(), func(s *job) { s.Level = 1 }))(t)
+		wantAs[*fermata.ConflictError](t, errOf(thread.Continue(t.Context())))
+		ok(thread.Edit(t.Context(), func(s *job) { s.Name = choice }))(t)
+		res = ok(thread.Continue(t.Context()))(t)
+		equal(t, res.State.Name, choice)
+		wantLog(t, res, "a", "b")
+		c.want(t, map[string]int{"a": 1, "b": 1})
+	}
+}
+
+func TestAnEditSupersedesARecordedWrite(t *testing.T) {
+	thread := inMemory(abreast(t, map[string]nodeFunc{
+		"a": func(_ context.Context, s *job) error { s.Level = 5; return nil }, "b": asks("b"),
+	}))
+	res := ok(thread.Run(t.Context(), nil))(t)
+	equal(t, res.State.Level, 5)
+	equal(t, ok(thread.Resume(t.Context(), answer(t, res, "x"), func(s *job) { s.Level = 0 }))(t).State.Level, 0)
+}
+
+func TestAnEditCanStandInForANodeOrNameTheNext(t *testing.T) {
+	var c counter
+	toSales := func(s *job) { s.Name = "sales" }
+	thread := inMemory(triage(t, &c))
+	ok(thread.Run(t.Context(), nil))(t)
+	res := ok(thread.EditWith(t.Context(), toSales, fermata.EditOptions{As: "triage"}))(t)
+	equal(t, fmt.Sprint(res.Next, res.Interrupts, res.Status), "[sales] []stopped")
+	equal(t, ok(thread.EditWith(t.Context(), nil, fermata.EditOptions{Next: []string{"sales", "billing"}}))(t).Next, []string{"billing", "sales"})
+
+	// Standing in for one task of a step leaves its sibling to run.
+	equal(t, ok(thread.EditWith(t.Context(), note("by hand"), fermata.EditOptions{As: "billing"}))(t).Next, []string{"sales"})
+	wantLog(t, ok(thread.Continue(t.Context()))(t), "by hand", "sales")
+	c.want(t, map[string]int{"triage": 1, "billing0": 1, "sales": 1})
+
+	wantAs[*fermata.UnknownNodeError](t, errOf(thread.EditWith(t.Context(), nil, fermata.EditOptions{As: "typo"})))
+	ok(thread.Run(t.Context(), nil))(t)
+	equal(t, ok(thread.EditWith(t.Context(), nil, fermata.EditOptions{Next: []string{fermata.End}}))(t).Status, fermata.StatusDone)
+}

@@ -1,0 +1,95 @@
+package fermata_test
+
+import (
+	"context"
+	"encoding/json"
+	"testing"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/store"
+	"github.com/fermata/fermata/store/memory"
+)
+
+func TestF17NodeRenamedUnderAPause(t *testing.T) {
+	onEachStore(t, func(t *testing.T, open func() store.Store) {
+		for _, nested := range []bool{false, true} {
+			var c counter
+			id := map[bool]string{false: "flat", true: "nested"}[nested]
+			deploy := func(name string, former ...string) *fermata.Thread[job] {
+				b := fermata.NewBuilder[job]("gate")
+				b.Node(name, func(ctx context.Context, s *job) error {
+					ok(fermata.Do(ctx, "effect", c.effect("effect")))(t)
+					return asks("q")(ctx, s)
+				})
+				for _, old := range former {
+					b.Renamed(old, name)
+				}
+				chain(b, name)
+				graph := compile(t, b)
+				if nested {
+					graph = around(t, "outer", nothing, graph)
+				}
+				return graph.Thread(open(), id)
+			}
+			yes := answer(t, ok(deploy("review").Run(t.Context(), nil))(t), "yes")
+			records := stored(t, open(), id)
+			renamed := deploy("check")
+			_, err := renamed.Resume(t.Context(), yes)
+			equal(t, wantAs[*fermata.UnknownNodeError](t, err).Node, "review")
+			equal(t, stored(t, open(), id), records)
+			equal(t, ok(renamed.State(t.Context()))(t).Status, fermata.StatusPaused)
+			history(t, renamed, fermata.HistoryOptions{})
+
+			res := ok(deploy("review").Resume(t.Context(), yes))(t)
+			wantLog(t, res, "q=yes")
+			ok(renamed.Rollback(t.Context(), res.RunID))(t)
+			wantLog(t, ok(deploy("check", "review").Resume(t.Context(), yes))(t), "q=yes")
+			c.want(t, map[string]int{"effect": 1})
+		}
+	})
+}
+
+func TestAMigrationCarriesStateAndPendingWrites(t *testing.T) {
+	type v1 struct {
+		Title string               `json:"title"`
+		Notes fermata.List[string] `json:"notes"`
+		Level string               `json:"level"`
+	}
+	s := memory.New()
+	old := abreast(t, map[string]func(context.Context, *v1) error{
+		"a": func(_ context.Context, s *v1) error { s.Title = "pending"; s.Notes.Append("a"); return nil },
+		"b": func(ctx context.Context, _ *v1) error { return errOf(fermata.Ask[string](ctx, "b")) },
+	}).Thread(s, "t")
+	yes := answer(t, ok(old.Run(t.Context(), func(s *v1) { s.Level = "7"; s.Notes.Append("in") }))(t), "yes")
+
+	b := fermata.NewBuilder[job]("abreast")
+	for name, run := range map[string]nodeFunc{"a": logs("a again"), "b": asks("b")} {
+		b.Node(name, run)
+		b.Edge(fermata.Start, name)
+	}
+	wantIs(t, errOf(compile(t, b).Thread(s, "t").Resume(t.Context(), yes)), fermata.ErrIncompatible, fermata.ErrRefused)
+
+	b.Migrate(1, func(state fermata.Values) error {
+		state["name"], state["log"] = state["title"], state["notes"]
+		return nil
+	})
+	b.Migrate(2, func(state fermata.Values) error {
+		var level string
+		err := json.Unmarshal(state["level"], &level)
+		state["level"] = json.RawMessage(level)
+		return err
+	})
+	thread := compile(t, b).Thread(s, "t")
+	records := stored(t, s, "t")
+	equal(t, jsonOf(t, ok(thread.State(t.Context()))(t).State), `{"name":"pending","level":7,"log":["in","a"],"total":0}`)
+	equal(t, stored(t, s, "t"), records)
+	ok(thread.Resume(t.Context(), yes))(t)
+	equal(t, jsonOf(t, ok(fermata.Inspect(s, "t").State(t.Context()))(t).State), `{"level":7,"log":["in","a","b=yes"],"name":"pending","total":0}`)
+	wantIs(t, errOf(old.Run(t.Context(), nil)), fermata.ErrIncompatible)
+}
+
+func TestAThreadBelongsToItsGraph(t *testing.T) {
+	s := memory.New()
+	ok(workflow(t, "one", nothing).Thread(s, "t").Run(t.Context(), nil))(t)
+	wantIs(t, errOf(workflow(t, "other", nothing).Thread(s, "t").Run(t.Context(), nil)), fermata.ErrIncompatible)
+}
