@@ -33,13 +33,14 @@ const (
 	CodeUnknownInterrupt Code = "unknown_interrupt"
 	CodeAmbiguousResume  Code = "ambiguous_resume"
 	CodeInvalidAnswer    Code = "invalid_answer"
+	CodeDeadlinePassed   Code = "deadline_passed"
+	CodeIncompatible     Code = "incompatible_graph"
 	CodeInvalidState     Code = "invalid_state"
 	CodeUnknownNode      Code = "unknown_node"
 	CodeWriteConflict    Code = "write_conflict"
 	CodeStepLimit        Code = "step_limit"
 	CodeStuckJoin        Code = "stuck_join"
 	CodeNodeFailed       Code = "node_failed"
-	CodeCancelled        Code = "cancelled"
 	CodeCrashed          Code = "crashed"
 	CodeCorrupt          Code = "corrupt"
 )
@@ -57,7 +58,7 @@ func (c Code) Status() int {
 		return http.StatusNotFound
 	case CodeMethodNotAllowed:
 		return http.StatusMethodNotAllowed
-	case CodeExists, CodeConflict, CodeUnknownInterrupt:
+	case CodeExists, CodeConflict, CodeUnknownInterrupt, CodeDeadlinePassed, CodeIncompatible:
 		return http.StatusConflict
 	case CodeEventsExpired:
 		return http.StatusGone

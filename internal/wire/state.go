@@ -63,13 +63,14 @@ func (c *Checkpoint) UnmarshalJSON(data []byte) error {
 }
 
 // CheckpointID spells a checkpoint's number. It is padded, because clients
-// order checkpoints by comparing their IDs as text.
+// order checkpoints by comparing their IDs as text. Number 0 is the empty
+// thread, from which the first input follows.
 func CheckpointID(seq int64) string { return fmt.Sprintf("%012d", seq) }
 
 // ParseCheckpointID undoes [CheckpointID]. The padding is optional.
 func ParseCheckpointID(id string) (int64, error) {
 	seq, err := strconv.ParseInt(id, 10, 64)
-	if err != nil || seq < 1 {
+	if err != nil || seq < 0 {
 		return 0, Errorf(CodeNotFound, "there is no checkpoint %q; take an id from the thread's history", id)
 	}
 	return seq, nil
@@ -103,4 +104,6 @@ type HistoryQuery struct {
 	Metadata Object      `json:"metadata,omitempty"`
 	// Checkpoint selects a subgraph by its namespace.
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	// Subgraphs, which only Fermata knows, includes the checkpoints of every depth.
+	Subgraphs bool `json:"subgraphs,omitempty"`
 }

@@ -1,5 +1,10 @@
 package wire
 
+import (
+	"encoding/json"
+	"time"
+)
+
 // Stream modes. Each sends events of its own name, except that
 // [ModeMessagesTuple] sends "messages" and [ModeMessages] sends
 // "messages/metadata", "messages/partial" and "messages/complete".
@@ -32,4 +37,57 @@ type RunStarted struct {
 type RunEnded struct {
 	RunID  string `json:"run_id"`
 	Status string `json:"status"`
+}
+
+// TaskStarted is the data of the first tasks event of an attempt at a task.
+type TaskStarted struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Input is the item that was sent to a worker, or else null.
+	Input    json.RawMessage `json:"input"`
+	Triggers List[string]    `json:"triggers"`
+	Attempt  int             `json:"attempt"`
+}
+
+// TaskEnded is the data of the second. Clients know it by its result.
+type TaskEnded struct {
+	ID         string          `json:"id"`
+	Name       string          `json:"name"`
+	Result     Object          `json:"result"`
+	Error      *string         `json:"error"`
+	Interrupts List[Interrupt] `json:"interrupts"`
+	Outcome    string          `json:"outcome"`
+}
+
+// CheckpointMade is the data of a checkpoints event.
+type CheckpointMade struct {
+	State
+	Config       *Configurable `json:"config"`
+	ParentConfig *Configurable `json:"parent_config"`
+}
+
+// Configurable is a checkpoint in the form of a LangGraph config.
+type Configurable struct {
+	Checkpoint *Checkpoint `json:"configurable"`
+}
+
+// Debug is the data of a debug event. Its type is "checkpoint", "task" or "task_result".
+type Debug struct {
+	Type      string          `json:"type"`
+	Step      int             `json:"step"`
+	Timestamp time.Time       `json:"timestamp"`
+	Payload   json.RawMessage `json:"payload"`
+}
+
+// MessageOrigin says where a message comes from. It follows the message in a messages event.
+type MessageOrigin struct {
+	Node        string       `json:"langgraph_node"`
+	Step        int          `json:"langgraph_step"`
+	TaskNS      string       `json:"langgraph_checkpoint_ns"`
+	NS          string       `json:"checkpoint_ns"`
+	Tags        List[string] `json:"tags"`
+	RunID       string       `json:"run_id"`
+	ThreadID    string       `json:"thread_id"`
+	GraphID     string       `json:"graph_id"`
+	AssistantID string       `json:"assistant_id"`
 }

@@ -32,12 +32,17 @@ type Thread struct {
 type Interrupt struct {
 	ID    string          `json:"id"`
 	Value json.RawMessage `json:"value"`
-	Name  string          `json:"name,omitempty"`
 	// Schema is the JSON Schema of the answer.
 	Schema json.RawMessage `json:"schema,omitempty"`
 	// Path names the nodes from the root graph down to the one that asks.
-	Path     []string  `json:"path,omitempty"`
-	Deadline time.Time `json:"deadline,omitzero"`
+	Path []string `json:"path,omitempty"`
+	// NS is the same path as "node:task" for each node.
+	NS []string `json:"ns,omitempty"`
+	// Deadline is when Default becomes the answer.
+	Deadline time.Time       `json:"deadline,omitzero"`
+	Default  json.RawMessage `json:"default,omitempty"`
+	// Rejected says why the answer before could not be used.
+	Rejected string `json:"rejected,omitempty"`
 }
 
 // ThreadPatch changes a thread. Metadata is merged.

@@ -77,6 +77,8 @@ type Run struct {
 	// Attempt counts claims, and Crashes those that ended with a dead worker.
 	Attempt int `json:"attempt,omitempty"`
 	Crashes int `json:"crashes,omitempty"`
+	// HandedOff means that the attempt before was stopped on purpose, with work left.
+	HandedOff bool `json:"handed_off,omitempty"`
 	// Cancel is the action that was asked for, if any.
 	Cancel string `json:"cancel,omitempty"`
 

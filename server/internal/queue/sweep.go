@@ -126,7 +126,7 @@ func (q *Queue) reclaim(ctx context.Context, holder string) (left int, err error
 				return err
 			}
 			if run.Phase != ready {
-				run.Crashes++
+				run.Crashes, run.HandedOff = run.Crashes+1, false
 				q.Logger.Warn("taking over a run", "run", run.ID, "thread", run.Thread, "from", holder)
 			}
 			c.set(run, ready, q.Worker)

@@ -1,0 +1,150 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/link"
+	"github.com/fermata/fermata/internal/wire"
+	"github.com/fermata/fermata/server/internal/queue"
+	"github.com/fermata/fermata/store"
+)
+
+// driver turns a run's request into verbs.
+type driver struct {
+	run    *queue.Run
+	graph  *servedGraph
+	thread *fermata.Thread[fermata.Values]
+	store  store.Store
+	// breakpoints means that the request or the server's options set some.
+	breakpoints bool
+	// events is nil if the run keeps none.
+	events *eventWriter
+}
+
+// verbs are those that run nodes. A thread has them, and so does a [streamer].
+type verbs interface {
+	Run(ctx context.Context, input func(*fermata.Values)) (snapshot, error)
+	Resume(ctx context.Context, answers fermata.Answers, edits ...func(*fermata.Values)) (snapshot, error)
+	Continue(ctx context.Context) (snapshot, error)
+	Fork(ctx context.Context, from fermata.CheckpointID, edit func(*fermata.Values)) (snapshot, error)
+}
+
+func (d *driver) verbs() verbs {
+	if d.events == nil {
+		return d.thread
+	}
+	return streamer{d.thread.Stream(), d.events}
+}
+
+// drive does what the request says, or carries on if an earlier attempt got that far.
+func (d *driver) drive(ctx context.Context, thread store.Thread) (snapshot, error) {
+	last, err := d.begin(ctx, thread)
+	if !errors.Is(err, link.ErrRepeated) {
+		return last, err
+	}
+	if held, err := d.mayBeHeld(ctx); held || err != nil {
+		last, reading := d.thread.State(ctx)
+		return last, cmp.Or(err, reading)
+	}
+	return d.verbs().Continue(ctx)
+}
+
+// mayBeHeld reports whether a worker that died may first have stopped at a
+// breakpoint, which carrying on would pass.
+func (d *driver) mayBeHeld(ctx context.Context) (bool, error) {
+	if !d.breakpoints || d.run.HandedOff {
+		return false, nil
+	}
+	thread, err := d.store.Get(ctx, d.run.Thread)
+	return thread.Status == string(fermata.StatusStopped) || thread.Status == string(fermata.StatusPaused), err
+}
+
+func (d *driver) begin(ctx context.Context, thread store.Thread) (snapshot, error) {
+	r, command := d.run.Request, deref(d.run.Request.Command)
+	from, err := d.departure(ctx)
+	if err != nil {
+		return snapshot{}, err
+	}
+	values, err := d.graph.shapes.accept(cmp.Or(deref(from).Graph, d.graph.Name()), merged(r.Input, wire.Object(command.Update)))
+	if err != nil {
+		return snapshot{}, err
+	}
+	write, steer := writing(values), link.Steer{RunID: d.run.ID, Once: true}
+	steered := func(from *fermata.Checkpoint) context.Context {
+		steer.From = numberOf(from)
+		return link.WithSteer(ctx, steer)
+	}
+	switch {
+	case command.Resume != nil:
+		answers := fermata.Answers{}
+		for id, answer := range command.Answers() {
+			answers[id] = answer
+		}
+		return d.verbs().Resume(steered(nil), answers, write)
+	case r.Input != nil || r.Command == nil && thread.Head == 0:
+		return d.verbs().Run(steered(from), write)
+	case from != nil && from.ID != 0 && len(command.Goto) == 0:
+		return d.verbs().Fork(steered(nil), from.ID, write)
+	case r.Command == nil:
+		return d.verbs().Continue(steered(nil))
+	}
+	next, _ := targetsOf(command) // checked at submission
+	edited, err := d.thread.EditWith(steered(from), write, fermata.EditOptions{Next: next})
+	if err != nil {
+		return edited, err
+	}
+	return d.verbs().Continue(ctx)
+}
+
+// departure returns the checkpoint that the run goes back to, if any.
+func (d *driver) departure(ctx context.Context) (*fermata.Checkpoint, error) {
+	at := d.run.Request.Checkpoint
+	if at == nil {
+		return nil, nil
+	}
+	id, err := wire.ParseCheckpointID(at.ID)
+	if err != nil || at.NS == "" {
+		return &fermata.Checkpoint{ID: fermata.CheckpointID(id)}, err
+	}
+	inside, err := d.thread.StateAt(ctx, fermata.CheckpointID(id))
+	return &inside.Checkpoint, err
+}
+
+// streamer does verbs and writes their events.
+type streamer struct {
+	stream fermata.Stream[fermata.Values]
+	events *eventWriter
+}
+
+func (s streamer) Run(ctx context.Context, input func(*fermata.Values)) (snapshot, error) {
+	return s.drain(s.stream.Run(ctx, input))
+}
+
+func (s streamer) Resume(ctx context.Context, answers fermata.Answers, edits ...func(*fermata.Values)) (snapshot, error) {
+	return s.drain(s.stream.Resume(ctx, answers, edits...))
+}
+
+func (s streamer) Continue(ctx context.Context) (snapshot, error) {
+	return s.drain(s.stream.Continue(ctx))
+}
+
+func (s streamer) Fork(ctx context.Context, from fermata.CheckpointID, edit func(*fermata.Values)) (snapshot, error) {
+	return s.drain(s.stream.Fork(ctx, from, edit))
+}
+
+func (s streamer) drain(events iter.Seq2[fermata.Event, error]) (last snapshot, err error) {
+	for event, err := range events {
+		if err != nil {
+			return last, err
+		}
+		if result, ok := event.(fermata.ResultEvent[fermata.Values]); ok {
+			last = result.Snapshot
+		}
+		s.events.write(event)
+	}
+	return last, nil
+}

@@ -1,0 +1,159 @@
+package server
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/wire"
+	"github.com/fermata/fermata/store"
+)
+
+// servedGraph is a graph under its ID, with the server's options.
+type servedGraph struct {
+	*fermata.Graph[fermata.Values]
+	id, assistantID string
+	topology        fermata.Topology
+	shapes          shapes
+}
+
+func newServedGraph(id string, graph *fermata.Graph[fermata.Values]) *servedGraph {
+	g := &servedGraph{Graph: graph, id: id, assistantID: builtInID(id), topology: graph.Topology(), shapes: shapes{}}
+	g.shapes.learn(g.topology)
+	return g
+}
+
+// graphOf returns the graph that a thread belongs to, or nil if it has none or that is not served.
+func (s *Server) graphOf(thread store.Thread) *servedGraph {
+	fits := func(g *servedGraph) bool { return g != nil && cmp.Or(thread.Graph, g.Name()) == g.Name() }
+	if labelled := s.graphs[wire.Object(thread.Metadata).Text(labelGraph)]; fits(labelled) {
+		return labelled
+	}
+	var first *servedGraph
+	for _, g := range s.graphs {
+		if g.Name() == thread.Graph && (first == nil || g.id < first.id) {
+			first = g
+		}
+	}
+	return first
+}
+
+func (s *Server) pathGraph(c *call) (*servedGraph, error) {
+	a, err := s.pathAssistant(c)
+	if err != nil {
+		return nil, err
+	}
+	return s.findGraph(a.Current.GraphID)
+}
+
+func (s *Server) getDrawing(c *call, _ none) (drawing wire.Drawing, err error) {
+	graph, err := s.pathGraph(c)
+	if err != nil {
+		return drawing, err
+	}
+	depth, err := strconv.Atoi(c.query("xray"))
+	if err != nil {
+		all, err := c.flag("xray")
+		if err != nil {
+			return drawing, err
+		}
+		if all {
+			depth = fermata.MaxDepth
+		}
+	}
+	draw(&drawing, graph.topology, "", depth)
+	return drawing, nil
+}
+
+// draw adds a graph, and draws a node that runs just one other graph as that graph.
+func draw(d *wire.Drawing, t fermata.Topology, prefix string, depth int) {
+	add := func(name, kind string, metadata wire.Object) {
+		data := wire.Raw(map[string]string{"name": prefix + name})
+		d.Nodes = append(d.Nodes, wire.DrawingNode{ID: prefix + name, Type: kind, Data: data, Metadata: metadata})
+	}
+	add(fermata.Start, "schema", nil)
+	opened := map[string]bool{}
+	for _, node := range t.Nodes {
+		if opened[node.Name] = depth > 0 && len(node.Subgraphs) == 1; opened[node.Name] {
+			draw(d, node.Subgraphs[0], prefix+node.Name+":", depth-1)
+			continue
+		}
+		traits := wire.Object{}
+		for trait, has := range map[string]bool{"worker": node.Worker, "defer": node.Deferred, "subgraph": len(node.Subgraphs) > 0} {
+			if has {
+				traits[trait] = wire.Raw(true)
+			}
+		}
+		add(node.Name, "runnable", traits)
+	}
+	add(fermata.End, "schema", nil)
+
+	port := func(node, end string) string {
+		if opened[node] {
+			return prefix + node + ":" + end
+		}
+		return prefix + node
+	}
+	edges := slices.Clone(t.Edges)
+	for _, node := range t.Nodes {
+		if !slices.ContainsFunc(t.Edges, func(e fermata.Edge) bool { return e.From == node.Name }) {
+			edges = append(edges, fermata.Edge{From: node.Name, To: fermata.End, Kind: fermata.EdgeStatic})
+		}
+	}
+	for _, e := range edges {
+		d.Edges = append(d.Edges, wire.DrawingEdge{
+			Source: port(e.From, fermata.End), Target: port(e.To, fermata.Start),
+			Conditional: e.Kind != fermata.EdgeStatic && e.Kind != fermata.EdgeJoin,
+		})
+	}
+}
+
+func (s *Server) getSchemas(c *call, _ none) (wire.Schemas, error) {
+	graph, err := s.pathGraph(c)
+	if err != nil {
+		return wire.Schemas{}, err
+	}
+	return schemasOf(graph.id, graph.topology), nil
+}
+
+func schemasOf(id string, t fermata.Topology) wire.Schemas {
+	properties := wire.Object{}
+	for _, field := range t.Fields {
+		if properties[field.Name] = field.Schema; isHistory(field) {
+			properties[field.Name] = historySchema
+		}
+	}
+	state := wire.Raw(map[string]any{"title": t.Name, "type": "object", "properties": properties, "additionalProperties": false})
+	anything := json.RawMessage(`{"type":"object"}`)
+	return wire.Schemas{GraphID: id, Input: state, Output: state, State: state, Config: anything, Context: anything}
+}
+
+func (s *Server) getSubgraphs(c *call, _ none) (map[string]wire.Schemas, error) {
+	graph, err := s.pathGraph(c)
+	recurse, badFlag := c.flag("recurse")
+	if err := cmp.Or(err, badFlag); err != nil {
+		return nil, err
+	}
+	want, found := c.r.PathValue("namespace"), map[string]wire.Schemas{}
+	var visit func(t fermata.Topology, prefix string)
+	visit = func(t fermata.Topology, prefix string) {
+		for _, node := range t.Nodes {
+			for _, child := range node.Subgraphs {
+				path := prefix + node.Name
+				below := want == "" || strings.HasPrefix(path, want+"|")
+				if path == want || below && recurse || want == "" && prefix == "" {
+					found[path] = schemasOf(child.Name, child)
+				}
+				visit(child, path+"|")
+			}
+		}
+	}
+	visit(graph.topology, "")
+	if want != "" && len(found) == 0 {
+		return nil, wire.Errorf(wire.CodeNotFound, "graph %q has no subgraph at %q", graph.id, want)
+	}
+	return found, nil
+}

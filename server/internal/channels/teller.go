@@ -1,0 +1,214 @@
+package channels
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fermata/fermata/internal/wire"
+	"github.com/fermata/fermata/internal/wire/chat"
+	"github.com/fermata/fermata/server/internal/ledger"
+	"github.com/fermata/fermata/server/internal/queue"
+)
+
+// Teller retells one run. Call Start, then Entry with the log in order, then End.
+type Teller struct {
+	run  *queue.Run
+	turn int64
+	send func(Event)
+	next int64
+
+	// subgraphs are those that have started and not ended, outermost first.
+	subgraphs [][]string
+	// stated holds the namespaces that have shown their values.
+	stated map[string]bool
+	drafts []*draft
+	// calls are the tool calls that wait for a result, by ID.
+	calls map[string]*toolCall
+	// callOf holds the ID of the call that a task is running.
+	callOf map[string]string
+}
+
+// NewTeller returns a teller of a run that has the given turn on its thread.
+func NewTeller(run *queue.Run, turn int64, send func(Event)) *Teller {
+	return &Teller{
+		run: run, turn: turn, send: send, next: Before(turn) + 1,
+		stated: map[string]bool{}, calls: map[string]*toolCall{}, callOf: map[string]string{},
+	}
+}
+
+func (t *Teller) emit(method string, ns []string, node string, data any) {
+	t.tell(Event{Method: method, Params: Params{Namespace: ns, Node: node, Data: data}})
+}
+
+func (t *Teller) tell(event Event) {
+	event.Type, event.ID, event.Seq = "event", eventID(t.run.ID, t.next), t.next
+	t.next++
+	t.send(event)
+}
+
+// Start tells that the run has begun, and which questions it answers.
+func (t *Teller) Start() {
+	t.emit(lifecycle, nil, "", data{"event": "running", "graph_name": t.run.Graph})
+	if command := t.run.Request.Command; command != nil && command.Resume != nil {
+		t.emit(input+".answered", nil, "", data{"interrupt_ids": slices.Sorted(maps.Keys(command.Answers()))})
+	}
+}
+
+// Entry tells one entry of the log.
+func (t *Teller) Entry(entry ledger.Event) {
+	t.next = max(t.next, firstSeq(t.turn, entry.ID))
+	parts := strings.Split(entry.Name, "|")
+	mode, ns := parts[0], parts[1:]
+	t.enter(ns)
+	switch mode {
+	case wire.EventMetadata: // a new attempt, which streams its messages afresh
+		t.endDrafts(func(*draft) bool { return true }, "the run was taken over")
+	case wire.ModeValues:
+		t.values(ns, entry.Data)
+	case wire.ModeUpdates:
+		t.updates(ns, decode[wire.Object](entry.Data))
+	case wire.ModeMessages:
+		pair := decode[[2]json.RawMessage](entry.Data)
+		t.message(ns, decode[chat.Message](pair[0]), decode[wire.MessageOrigin](pair[1]))
+	case wire.ModeTasks:
+		t.task(ns, entry.Data)
+	case wire.ModeCheckpoints:
+		if state := decode[wire.State](entry.Data); state.Checkpoint != nil {
+			t.emit(checkpoints, ns, "", state.Summary())
+		}
+	case wire.ModeCustom:
+		t.custom(ns, entry.Data)
+	}
+}
+
+// End tells how the run ended. It asks for the run's last values only if the log had none.
+func (t *Teller) End(outcome queue.Outcome, lastValues func() wire.Object) {
+	t.next = max(t.next, endingSeq(t.turn))
+	end, problem := data{"event": "completed", "graph_name": t.run.Graph}, ""
+	switch {
+	case outcome.Error != nil:
+		end["event"], end["error"], end["code"], problem = "failed", outcome.Error.Message, outcome.Error.Code, outcome.Error.Message
+	case outcome.Status == wire.RunInterrupted:
+		end["event"], problem = "interrupted", "the run was cancelled"
+	case outcome.Paused:
+		end["event"] = "interrupted"
+	}
+	t.endDrafts(func(*draft) bool { return true }, problem)
+	t.leave(func([]string) bool { return true }, data{"event": end["event"]})
+	if problem == "" && !t.stated[""] {
+		t.values(nil, wire.Raw(lastValues()))
+	}
+	for _, question := range outcome.Interrupts {
+		if problem != "" {
+			break
+		}
+		// Python reads value, and JavaScript payload.
+		t.emit(input+".requested", nil, "", data{
+			"interrupt_id": question.ID, "payload": question.Value, "value": question.Value, "response_schema": question.Schema,
+		})
+	}
+	t.emit(lifecycle, nil, "", end)
+}
+
+func (t *Teller) values(ns []string, state json.RawMessage) {
+	if bytes.Contains(state, []byte(wire.KeyInterrupt)) {
+		fields := decode[wire.Object](state)
+		delete(fields, wire.KeyInterrupt)
+		state = wire.Raw(fields)
+	}
+	t.endDrafts(func(d *draft) bool { return slices.Equal(d.ns, ns) }, "")
+	if key := strings.Join(ns, "|"); !t.stated[key] {
+		t.stated[key] = true
+		for _, m := range messagesIn(decode[wire.Object](state)) {
+			t.expect(m)
+		}
+	}
+	t.emit(values, ns, "", state)
+}
+
+func (t *Teller) updates(ns []string, byNode wire.Object) {
+	for _, node := range slices.Sorted(maps.Keys(byNode)) {
+		if node == wire.KeyInterrupt {
+			continue
+		}
+		for _, m := range messagesIn(byNode.Child(node)) {
+			t.finishAs(m)
+			t.expect(m)
+		}
+		t.emit(updates, ns, node, data{"node": node, "values": byNode[node]})
+	}
+}
+
+// messagesIn returns the messages in a state, or in an update to one.
+func messagesIn(fields wire.Object) (found []chat.Message) {
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if bytes.HasPrefix(fields[name], []byte(`[{"type":`)) {
+			found = append(found, decode[[]chat.Message](fields[name])...)
+		}
+	}
+	return found
+}
+
+// custom gives a value of the form {name, payload} the channel "custom:name".
+func (t *Teller) custom(ns []string, value json.RawMessage) {
+	event := Event{Method: custom, Params: Params{Namespace: ns, Data: data{"payload": value}}}
+	if members := decode[wire.Object](value); len(members) == 2 && members["payload"] != nil && members.Text("name") != "" {
+		event.name, event.Params.Data = members.Text("name"), value
+	}
+	t.tell(event)
+}
+
+func (t *Teller) task(ns []string, raw json.RawMessage) {
+	ended := decode[wire.TaskEnded](raw)
+	if ended.Outcome == "" {
+		t.emit(tasks, ns, ended.Name, raw)
+		t.startTool(ns, decode[wire.TaskStarted](raw))
+		return
+	}
+	end, problem := data{"event": "completed"}, ""
+	switch {
+	case len(ended.Interrupts) > 0 || ended.Outcome == "held" || ended.Outcome == "cancelled":
+		end["event"] = "interrupted"
+	case ended.Error != nil:
+		end["event"], end["error"] = "failed", *ended.Error
+	}
+	if ended.Error != nil && len(ended.Interrupts) == 0 {
+		problem = *ended.Error
+		t.failTool(ns, ended)
+	}
+	hop := ended.Name + ":" + ended.ID
+	t.endDrafts(func(d *draft) bool { return strings.HasSuffix(d.task, hop) }, problem)
+	t.leave(func(inner []string) bool { return slices.Contains(inner, hop) }, end)
+	delete(t.callOf, ended.ID)
+	t.emit(tasks, ns, ended.Name, raw)
+}
+
+// enter tells the start of each subgraph on the way to a namespace.
+func (t *Teller) enter(ns []string) {
+	for depth, hop := range ns {
+		inner := ns[:depth+1]
+		if slices.ContainsFunc(t.subgraphs, func(known []string) bool { return slices.Equal(known, inner) }) {
+			continue
+		}
+		t.subgraphs = append(t.subgraphs, inner)
+		node, task := splitHop(hop)
+		start := data{"event": "started", "graph_name": node}
+		if call := t.callOf[task]; call != "" {
+			start["cause"] = data{"type": "toolCall", "tool_call_id": call}
+		}
+		t.emit(lifecycle, inner, "", start)
+	}
+}
+
+// leave tells the end of the chosen subgraphs, innermost first.
+func (t *Teller) leave(chosen func(ns []string) bool, end data) {
+	for _, ns := range slices.Backward(t.subgraphs) {
+		if chosen(ns) {
+			t.emit(lifecycle, ns, "", end)
+		}
+	}
+	t.subgraphs = slices.DeleteFunc(t.subgraphs, chosen)
+}

@@ -1,0 +1,176 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/fermata/fermata/internal/wire"
+	"github.com/fermata/fermata/server/internal/channels"
+	"github.com/fermata/fermata/server/internal/ledger"
+	"github.com/fermata/fermata/server/internal/queue"
+	"github.com/fermata/fermata/store"
+)
+
+// subscriber is one connection that follows a thread from run to run.
+type subscriber struct {
+	*Server
+	c      *call
+	thread string
+	wants  wire.Subscription
+	out    *sse
+}
+
+// subscribe also waits on a thread that does not exist yet, as clients may subscribe before run.start.
+func (s *Server) subscribe(c *call, wants wire.Subscription) error {
+	sub := &subscriber{Server: s, c: c, thread: c.r.PathValue("thread_id"), wants: wants}
+	if err := cmp.Or(sub.checkOwner(), channels.Check(wants)); err != nil {
+		return err
+	}
+	since, err := sub.beginning()
+	if err != nil {
+		return err
+	}
+	runs := s.queue.FollowThread(sub.thread, since)
+	defer runs.Close()
+	sub.out, err = c.startSSE()
+	defer sub.out.ticker.Stop()
+	for err == nil {
+		var run *queue.Run
+		switch run, err = runs.Next(c.ctx, sub.out.ticker.C); {
+		case err != nil:
+		case run == nil:
+			err = sub.out.flush()
+		case c.caller.owns(run.Owner):
+			err = sub.follow(run)
+		}
+	}
+	return err
+}
+
+func (sub *subscriber) checkOwner() error {
+	if err := store.ValidateID(sub.thread); err != nil {
+		return err
+	}
+	if _, err := sub.store.Get(sub.c.ctx, sub.thread); errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	_, err := sub.pathThread(sub.c)
+	return err
+}
+
+// beginning returns the time such that the runs which had ended by then are left out.
+//
+// With no since, it is the latest run alone that is replayed: clients subscribe
+// after they start a run, and take the first end that they see for its end.
+func (sub *subscriber) beginning() (time.Time, error) {
+	turns, err := sub.turnsOf(sub.c.ctx, sub.thread)
+	if err != nil {
+		return time.Time{}, err
+	}
+	if since := sub.wants.Since; since != nil && len(turns.Recent) > 0 {
+		from := min(max(channels.TurnOf(*since), turns.first()), turns.Last)
+		for _, id := range turns.Recent[from-turns.first():] {
+			if run, err := sub.queue.Get(sub.c.ctx, id); !errors.Is(err, ledger.ErrNotFound) {
+				return justBefore(deref(run).Updated), err
+			}
+		}
+	}
+	run, err := sub.latestRun()
+	switch {
+	case run == nil:
+		return time.Time{}, err
+	case run.Ended() && (!run.EventsUntil.After(time.Now()) || sub.isOldNews(run, turns)):
+		return run.Updated, nil
+	}
+	return justBefore(run.Updated), nil
+}
+
+func justBefore(t time.Time) time.Time { return t.Add(-time.Nanosecond) }
+
+// latestRun returns the active run, or else the one that ended last, or nil.
+func (sub *subscriber) latestRun() (*queue.Run, error) {
+	runs, err := sub.queue.List(sub.c.ctx, "", ledger.Query{Parent: sub.thread, Newest: true, Limit: sub.config.Limits.RunsPerThread + 1})
+	if runs = slices.DeleteFunc(runs, (*queue.Run).Waiting); len(runs) == 0 {
+		return nil, err
+	}
+	if i := slices.IndexFunc(runs, func(run *queue.Run) bool { return !run.Ended() }); i >= 0 {
+		return runs[i], nil
+	}
+	return slices.MaxFunc(runs, func(a, b *queue.Run) int { return a.Updated.Compare(b.Updated) }), nil
+}
+
+// isOldNews is for Python's client, which watches a thread's status from before
+// it starts its run. It must not be told of a finished run that somebody else started.
+func (sub *subscriber) isOldNews(run *queue.Run, turns *turns) bool {
+	if !channels.OnlyStatus(sub.wants) || run.Outcome.Paused {
+		return false
+	}
+	turn, commanded := turns.of(run.ID), slices.Equal(run.Request.StreamMode, channels.Modes())
+	return !commanded || turn != 0 && turn <= turns.Watched
+}
+
+func (sub *subscriber) follow(run *queue.Run) error {
+	ctx := sub.c.ctx
+	turn, err := sub.takeTurn(ctx, sub.thread, run.ID)
+	if err != nil || turn < channels.TurnOf(deref(sub.wants.Since)) {
+		return err
+	}
+	teller := channels.NewTeller(run, turn, func(event channels.Event) { sub.add(run, event) })
+	teller.Start()
+	ended, err := sub.retell(teller, run.ID)
+	if err == nil && channels.OnlyStatus(sub.wants) {
+		err = sub.changeTurns(ctx, sub.thread, func(t *turns) bool {
+			first := t.Watched < turn && t.of(run.ID) == turn // the thread may have been deleted
+			t.Watched = turn
+			return first
+		})
+	}
+	if err != nil {
+		return err
+	}
+	teller.End(ended.Outcome, func() wire.Object { return sub.result(ctx, ended) })
+	return sub.flush()
+}
+
+// retell sends a run's log until the run ends, and returns it then.
+func (sub *subscriber) retell(teller *channels.Teller, run string) (*queue.Run, error) {
+	follower := sub.queue.Follow(run, queue.FromStart)
+	defer follower.Close()
+	for {
+		if err := sub.flush(); err != nil {
+			return nil, err
+		}
+		entries, ended, err := follower.Next(sub.c.ctx, sub.out.ticker.C)
+		if ended == nil && err == nil && len(entries) == 0 {
+			err = sub.out.flush() // a heartbeat
+		}
+		if ended != nil || err != nil {
+			return ended, err
+		}
+		for _, entry := range entries {
+			teller.Entry(entry)
+		}
+	}
+}
+
+func (sub *subscriber) add(run *queue.Run, event channels.Event) {
+	if !event.Matches(sub.wants) {
+		return
+	}
+	// The log keeps no times. Clients ask only whether an event is older than the state that they hold.
+	if event.Params.Timestamp = time.Now().UnixMilli(); run.Ended() {
+		event.Params.Timestamp = run.Updated.UnixMilli()
+	}
+	sub.out.add(event.Method, wire.Raw(event), strconv.FormatInt(event.Seq, 10))
+}
+
+// flush sends no heartbeat in place of nothing, since clients time those.
+func (sub *subscriber) flush() error {
+	if len(sub.out.buffer) == 0 {
+		return nil
+	}
+	return sub.out.flush()
+}

@@ -1,0 +1,23 @@
+import { createContext } from "preact";
+import { useContext } from "preact/hooks";
+import type { Moment, ServedGraph, ThreadEntry, Topology } from "./types";
+
+/** The graphs that the server runs. With none, the inspector only reads. */
+export const Graphs = createContext<ServedGraph[]>([]);
+
+export function useGraphOf(thread: ThreadEntry): ServedGraph | undefined {
+  const graphs = useContext(Graphs);
+  return (
+    graphs.find((graph) => graph.graph_id === thread.metadata.graph_id) ??
+    graphs.find((graph) => graph.topology.name === thread.graph)
+  );
+}
+
+/** Finds the graph that a checkpoint belongs to, if its callers declare it. */
+export function topologyAt(root: Topology, checkpoint: Moment): Topology | undefined {
+  let candidates = [root];
+  for (const hop of checkpoint.path) {
+    candidates = candidates.flatMap(({ nodes }) => nodes.find((node) => node.name === hop.node)?.subgraphs ?? []);
+  }
+  return candidates.find((topology) => topology.name === checkpoint.graph);
+}

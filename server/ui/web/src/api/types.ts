@@ -1,0 +1,155 @@
+// The replies of the server. They mirror internal/wire/native.go.
+import type { Json, JsonObject } from "../lib/json";
+
+export type Status = "done" | "running" | "paused" | "failed" | "stopped";
+export type Outcome = "done" | "paused" | "held" | "failed" | "cancelled" | "cached" | "reused" | "expired";
+
+export interface ThreadEntry {
+  thread_id: string;
+  graph: string;
+  status: Status;
+  metadata: JsonObject;
+  questions: number;
+  head: number;
+  error?: string;
+  created_at: string;
+  updated_at: string;
+}
+
+export interface ThreadPage {
+  threads: ThreadEntry[];
+  total: number;
+}
+
+export interface Hop {
+  node: string;
+  task: string;
+}
+
+export interface Question {
+  id: string;
+  path: Hop[];
+  question: Json;
+  schema?: Json;
+  deadline?: string;
+  default?: Json;
+  rejected?: string;
+}
+
+export interface InboxPage {
+  entries: { thread: ThreadEntry; questions: Question[] }[];
+  total: number;
+}
+
+export interface Moment {
+  id: number;
+  parent?: number;
+  branch: number;
+  source: string;
+  run_id: string;
+  time?: string;
+  graph: string;
+  path: Hop[];
+  enclosing?: number;
+  step: number;
+  next: string[];
+}
+
+export interface HistoryPage {
+  checkpoints: Moment[];
+  next?: number;
+}
+
+export interface Snapshot {
+  values: JsonObject;
+  status: Status;
+  questions: Question[];
+  next: string[];
+  tasks: { id: string; node: string; outcome?: Outcome; error?: string; subgraphs?: Snapshot[] }[];
+  error?: string;
+  run_id: string;
+  checkpoint: Moment;
+}
+
+export interface Change {
+  path: string[];
+  before?: Json;
+  after?: Json;
+}
+
+export interface Diff {
+  from: number;
+  changes: Change[];
+}
+
+export interface Usage {
+  input?: number;
+  output?: number;
+  cost?: number;
+}
+
+export interface Action {
+  run_id: string;
+  kind: "task" | "do" | "graph" | "ask";
+  name: string;
+  path: Hop[];
+  step: number;
+  address: string;
+  parent?: string;
+  key: string;
+  attempt: number;
+  outcome: Outcome;
+  error?: string;
+  start: string;
+  end: string;
+  value?: Json;
+  writes?: { field: string; op: string; key?: string; value?: Json }[];
+  notes?: JsonObject;
+  usage?: Usage;
+}
+
+export interface RunTotals {
+  run_id: string;
+  start: string;
+  end: string;
+  actions: number;
+  failed: number;
+  reused: number;
+  usage: Usage;
+}
+
+export interface TracePage {
+  actions: Action[];
+  total: number;
+  runs: RunTotals[];
+}
+
+export interface Field {
+  name: string;
+  kind: "plain" | "list" | "keyed" | "map" | "sum" | "reduced";
+  schema?: Json;
+}
+
+export interface Topology {
+  name: string;
+  fields: Field[];
+  nodes: { name: string; worker?: boolean; deferred?: boolean; subgraphs?: Topology[] }[];
+  edges: { from: string; to: string; kind: "edge" | "route" | "join" | "send" | "goto" }[];
+}
+
+export interface ServedGraph {
+  graph_id: string;
+  topology: Topology;
+}
+
+export interface Refusal {
+  error: string;
+  message: string;
+}
+
+export interface Run {
+  run_id: string;
+  thread_id: string;
+  status: "pending" | "running" | "success" | "error" | "interrupted";
+  error?: Refusal;
+}

@@ -1,0 +1,112 @@
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { count, visible, words } from "../lib/format";
+import { isObject, type Json, type JsonObject, printJson } from "../lib/json";
+import { Button } from "./basics";
+import { Text } from "./Text";
+
+type Entry = [key: string, value: Json];
+
+function entriesOf(value: Json[] | JsonObject): Entry[] {
+  return Object.entries(value);
+}
+
+function isFilled(value: Json): value is Json[] | JsonObject {
+  return Array.isArray(value) ? value.length > 0 : isObject(value) && Object.keys(value).length > 0;
+}
+
+/** Draws the start of a long list, and the rest on request. */
+export function Some<T>({ items, children }: { items: T[]; children: (item: T, i: number) => ComponentChildren }) {
+  const [limit, setLimit] = useState(50);
+  return (
+    <>
+      {items.slice(0, limit).map(children)}
+      {items.length > limit && (
+        <Button tone="quiet" onClick={() => setLimit(limit * 4)}>
+          Show more ({(items.length - limit).toLocaleString("en")} left)
+        </Button>
+      )}
+    </>
+  );
+}
+
+function Scalar({ value }: { value: Json }) {
+  if (typeof value === "string" && value.trim() !== "") return <Text text={value} />;
+  return <code class="literal">{printJson(value)}</code>;
+}
+
+function preview(value: Json[] | JsonObject): string {
+  if (Array.isArray(value)) return count(value.length, "item");
+  const scalars = entriesOf(value).filter(([key, inner]) => key !== "id" && !isFilled(inner));
+  const text = scalars.slice(0, 4).map(([key, inner]) => `${key}: ${printJson(inner).slice(0, 80)}`);
+  return text.join(", ") || count(Object.keys(value).length, "field");
+}
+
+function Member({ entry: [key, value], depth }: { entry: Entry; depth: number }) {
+  const [chosen, setOpen] = useState<boolean>();
+  const name = <span class="key">{visible(key)}</span>;
+  if (!isFilled(value)) {
+    return (
+      <div class="member">
+        {name}
+        <Scalar value={value} />
+      </div>
+    );
+  }
+  const open = chosen ?? (depth > 0 && Object.keys(value).length <= 8);
+  return (
+    <details open={open} onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>
+        {name}
+        {(!open || Array.isArray(value)) && <span class="preview">{visible(preview(value))}</span>}
+      </summary>
+      {open && <Tree value={value} depth={depth - 1} />}
+    </details>
+  );
+}
+
+/** Shows JSON for a programmer: as a tree, open to the given depth. */
+export function Tree({ value, depth = 1 }: { value: Json; depth?: number }) {
+  if (!isFilled(value)) return <Scalar value={value} />;
+  return (
+    <div class="tree">
+      <Some items={entriesOf(value)}>{(entry) => <Member key={entry[0]} entry={entry} depth={depth} />}</Some>
+    </div>
+  );
+}
+
+/** Shows JSON for anyone: as labelled facts, with nothing folded away. */
+export function Facts({ value }: { value: Json }) {
+  if (typeof value === "boolean") return <span>{value ? "Yes" : "No"}</span>;
+  if (value === null || value === "" || (!isFilled(value) && (Array.isArray(value) || isObject(value)))) {
+    return <span class="muted">None</span>;
+  }
+  if (Array.isArray(value)) {
+    return (
+      <ul class="bullets">
+        <Some items={value}>
+          {(item, i) => (
+            <li key={i}>
+              <Facts value={item} />
+            </li>
+          )}
+        </Some>
+      </ul>
+    );
+  }
+  if (!isObject(value)) return <Text text={typeof value === "string" ? value : printJson(value)} />;
+  return (
+    <dl class="facts">
+      <Some items={entriesOf(value)}>
+        {([key, inner]) => (
+          <div key={key}>
+            <dt>{visible(words(key))}</dt>
+            <dd>
+              <Facts value={inner} />
+            </dd>
+          </div>
+        )}
+      </Some>
+    </dl>
+  );
+}
