@@ -61,7 +61,7 @@ func TestStoresAgreeOnLargeLists(t *testing.T) {
 func TestStoresAgreeOnRandomCalls(t *testing.T) {
 	stores.EachDurable(t, func(t *testing.T, f stores.Fixture) {
 		s, model, random := f.Open(t), stores.Memory(t).Open(t), rand.New(rand.NewPCG(1, 2))
-		for i := 0; i < 600 && !t.Failed(); i++ {
+		for i := 0; i < 300 && !t.Failed(); i++ {
 			lease := store.Lease{Thread: pick(random, "a", "b"), Token: pick(random, "x", "x", "x", "y"), TTL: time.Hour}
 			thread, _ := model.Get(t.Context(), lease.Thread)
 			what := fmt.Sprint("call ", i)

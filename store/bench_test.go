@@ -152,7 +152,7 @@ func populate(t testing.TB, s store.Store, count int) {
 			summary = store.Summary{Graph: "gate", Status: "paused", Interrupts: payload, Deadline: time.Unix(int64(i), 0)}
 		}
 		metadata := store.Metadata{"user": fmt.Append(nil, i/10), "tenant": []byte(`"acme"`)}
-		acquire(t, s, fmt.Sprintf("%06d", i)).steps(1, store.Batch{Summary: &summary, Metadata: metadata, Release: true})
+		acquire(t, s, fmt.Sprintf("%06d", i)).steps(0, store.Batch{Summary: &summary, Metadata: metadata, Release: true})
 	})
 }
 

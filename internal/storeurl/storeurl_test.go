@@ -20,7 +20,7 @@ func TestSQLitePaths(t *testing.T) {
 	t.Chdir(dir)
 	t.Setenv("HOME", filepath.Join(dir, "home"))
 	for address, file := range map[string]string{
-		"sqlite:A.db": "A.db", " SQLite:b?c.db\r\n": "b?c.db", "sqlite://" + dir + "/d.db": "d.db", "sqlite:~/e.db": "home/e.db",
+		"sqlite:A.db": "A.db", "SQLite:b?c.db": "b?c.db", "sqlite://" + dir + "/d.db": "d.db", "sqlite:~/e.db": "home/e.db",
 	} {
 		stores.Fixture{URL: address}.Open(t)
 		if _, err := os.Stat(file); err != nil {
@@ -30,7 +30,7 @@ func TestSQLitePaths(t *testing.T) {
 }
 
 func TestMemory(t *testing.T) {
-	if got := fmt.Sprintf("%T", stores.Fixture{URL: "Memory"}.Open(t)); got != "*memory.Store" {
+	if got := fmt.Sprintf("%T", stores.Fixture{URL: " Memory\r\n"}.Open(t)); got != "*memory.Store" {
 		t.Errorf("got a %s", got)
 	}
 }

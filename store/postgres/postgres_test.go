@@ -58,11 +58,11 @@ func TestF23PoolerAndSchemas(t *testing.T) {
 	for name, s := range both {
 		records, err := s.Read(t.Context(), "t1", 1, 1000)
 		must(t, err)
-		var got string
+		var got []byte
 		for _, record := range records {
-			got += string(record.Data)
+			got = append(got, record.Data...)
 		}
-		if got != strings.Repeat(name, steps) {
+		if string(got) != strings.Repeat(name, steps) {
 			t.Errorf("t1 in %s holds %q", name, got)
 		}
 	}

@@ -27,6 +27,10 @@ import (
 //go:embed migrations
 var migrations embed.FS
 
+// settings apply to every connection. A commit logs each page it touches whole,
+// and most touch a few bytes of several, so pages are half the usual size.
+const settings = "&_txlock=immediate&_pragma=page_size(2048)&_pragma=synchronous(full)&_pragma=journal_size_limit(16777216)"
+
 // Config configures [Open]. The zero value is ready to use.
 type Config struct {
 	// MustExist makes Open fail with [store.ErrNotFound] where it would
@@ -62,7 +66,7 @@ func open(ctx context.Context, path string, config Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	uri += "&_txlock=immediate&_pragma=synchronous(full)&_pragma=journal_size_limit(16777216)"
+	uri += settings
 	impatient, err := sqlite.NewConnector(uri) // the writer does its own waiting
 	if err != nil {
 		return nil, err
