@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/genai"
 	"github.com/fermata/fermata/internal/wire"
 )
 
@@ -52,9 +53,10 @@ func tally(run *wire.RunTotals, a fermata.Action) {
 		run.End = a.End
 	}
 	run.Actions++
-	if a.Outcome == fermata.OutcomeFailed {
+	switch a.Outcome {
+	case fermata.OutcomeFailed:
 		run.Failed++
-	} else if a.Outcome == fermata.OutcomeReused || a.Outcome == fermata.OutcomeCached {
+	case fermata.OutcomeReused, fermata.OutcomeCached:
 		run.Reused++
 	}
 	usage := usageOf(a)
@@ -63,10 +65,12 @@ func tally(run *wire.RunTotals, a fermata.Action) {
 	run.Usage.Cost += usage.Cost
 }
 
-// usageOf reads the note that a model call leaves. A note of any other shape counts as none.
+// usageOf reads the notes that a model call leaves. One that is not a number counts as none.
 func usageOf(a fermata.Action) (usage wire.Usage) {
-	if note, ok := a.Notes["usage"]; !ok || json.Unmarshal(note, &usage) != nil {
-		return wire.Usage{}
+	if len(a.Notes) > 0 {
+		_ = json.Unmarshal(a.Notes[genai.InputTokens], &usage.Input)
+		_ = json.Unmarshal(a.Notes[genai.OutputTokens], &usage.Output)
+		_ = json.Unmarshal(a.Notes[genai.Cost], &usage.Cost)
 	}
 	return usage
 }
