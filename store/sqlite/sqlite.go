@@ -71,7 +71,7 @@ func open(ctx context.Context, path string, config Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	patient, err := sqlite.NewConnector(uri + "&_pragma=busy_timeout(60000)")
+	patient, err := sqlite.NewConnector(uri + "&_pragma=" + bePatient)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func open(ctx context.Context, path string, config Config) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	s := &Store{writer: newWriter(db, conn), readers: sql.OpenDB(patient), shared: sql.OpenDB(patient)}
+	s := &Store{writer: newWriter(db, conn), readers: sql.OpenDB(patient), shared: sql.OpenDB(sharedConnector{patient})}
 	size := max(4, runtime.GOMAXPROCS(0))
 	s.readers.SetMaxOpenConns(size)
 	s.readers.SetMaxIdleConns(size)

@@ -102,3 +102,26 @@ func TestCloseEndsWaitingWriters(t *testing.T) {
 	must(t, s.Close())
 	ended.Wait()
 }
+
+func TestTransactionsOfDBWaitForTheLock(t *testing.T) {
+	db := open(t, tempPath(t)).DB()
+	holder, err := db.BeginTx(t.Context(), nil)
+	must(t, err)
+	waiter, err := db.Conn(t.Context())
+	must(t, err)
+	defer waiter.Close()
+
+	hurried, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if _, err := waiter.BeginTx(hurried, nil); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v, want the context's error", err)
+	}
+	must(t, holder.Commit())
+	tx, err := db.BeginTx(t.Context(), nil)
+	must(t, err)
+	defer tx.Rollback()
+	var timeout int
+	if err := tx.QueryRow("PRAGMA busy_timeout").Scan(&timeout); timeout == 0 {
+		t.Errorf("statements outside a transaction would no longer wait: %v", err)
+	}
+}
