@@ -123,6 +123,9 @@ func (s *scope) ask(call *journal.Action, question journal.Question) error {
 
 // answer records the answers of a Resume.
 func (l *level) answer(answers Answers) error {
+	if l.log.Machine.Called() {
+		return misuse("the thread runs a remote graph for another thread, where its questions are open too; answer them there")
+	}
 	if len(answers) == 0 {
 		return &AnswerError{Err: fmt.Errorf("%w; Resume needs at least one answer by ID, and Continue carries on without any", ErrNotOpen)}
 	}
@@ -160,7 +163,7 @@ func (l *level) checkAnswer(call *journal.Action, answer any) (json.RawMessage, 
 }
 
 func (l *level) overdue(call *journal.Action) bool {
-	return call.Question.Deadline != 0 && call.Question.Deadline <= l.now()
+	return call.Question.Deadline != 0 && call.Question.Deadline <= l.now() && !l.log.Machine.Called()
 }
 
 // expire gives the questions that are past their deadlines their default answers.

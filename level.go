@@ -124,7 +124,7 @@ func (l *level) observedStep(ctx context.Context) (journal.Outcome, error) {
 }
 
 func (l *level) breaksAt(breakpoints []string) bool {
-	if len(breakpoints) == 0 {
+	if len(breakpoints) == 0 || l.program.standsIn() {
 		return false
 	}
 	for i := range l.frame.Tasks {

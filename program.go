@@ -68,6 +68,8 @@ func (p *program) mayHave(path string) bool {
 	first, rest, nested := strings.Cut(path, "/")
 	n := p.nodes[first]
 	switch {
+	case p.standsIn():
+		return true
 	case n == nil || n.name != first || first == Start:
 		return first == "*" && !nested
 	case nested && n.shared:

@@ -5,49 +5,67 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/fermata/fermata/internal/delta"
 	"github.com/fermata/fermata/internal/journal"
 	"github.com/fermata/fermata/internal/link"
 )
 
-// enterFromAfar starts the root graph as the subgraph of one in another process.
-func (l *level) enterFromAfar(from *link.Entry) (entry *journal.Entry, err error) {
-	entry = &journal.Entry{Graph: l.program.name, Version: l.program.version}
-	for _, field := range l.program.schema.Fields {
-		entry.Shared = append(entry.Shared, field.Name)
-	}
-	if len(from.Memory) > 0 {
-		if err := json.Unmarshal(from.Memory, &entry.Memory); err != nil {
-			return nil, misuse("the caller's remembered state: %w", err)
-		}
-	}
-	if l.state, err = l.program.schema.DecodeValues(from.State); err == nil {
-		entry.Seed, err = l.program.schema.Whole(l.state)
-	}
-	return entry, stateError("", err)
-}
+// standsIn reports whether the graph's nodes are really in another process.
+func (p *program) standsIn() bool { return p.nodes[link.StandIn] != nil }
 
 // remoteCaller is a task that stands in for a graph in another process.
 type remoteCaller struct{ *task }
 
 var _ link.Caller = remoteCaller{}
 
-// memoryField is the one field of the state in which a remote graph's memory is kept.
-const memoryField = "remote"
+func (c remoteCaller) Call() link.Call {
+	l := c.level
+	call := link.Call{
+		Key: c.key(), Attempt: c.action.Attempts + 1, Remembered: l.frame.Remember != "", Listening: l.listener != nil,
+		Answers: link.Values{}, Durability: string(l.options.Durability), StepLimit: l.stepLimit,
+		BreakBefore: l.within(l.options.BreakBefore), BreakAfter: l.within(l.options.BreakAfter),
+	}
+	for key, ask := range c.action.Calls {
+		if call.Asked = true; ask.Outcome == journal.Done {
+			call.Answers[journal.ParseKey(key).Name] = ask.Value
+		}
+	}
+	return call
+}
 
-func (c remoteCaller) Key() string     { return c.key() }
-func (c remoteCaller) Flush() error    { return c.level.log.Flush() }
-func (c remoteCaller) Listening() bool { return c.level.listener != nil }
+// within returns the breakpoints inside this graph, as it would name them at the root.
+func (l *level) within(breakpoints []string) (inside []string) {
+	for _, path := range breakpoints {
+		if rest, ok := strings.CutPrefix(path, l.names); ok {
+			inside = append(inside, rest)
+		}
+	}
+	return inside
+}
+
+func (c remoteCaller) Flush() error { return c.level.log.Flush() }
 
 func (c remoteCaller) State() (link.Values, error) {
 	values, err := c.level.program.schema.Encode(c.draft.State)
-	return values, stateError(c.node.name, err)
+	return values, stateError("", err)
 }
 
-func (c remoteCaller) Replay(writes []delta.Op) error {
-	return stateError(c.node.name, c.draft.Replay(writes))
+func (c remoteCaller) Input() ([]delta.Op, error) {
+	l := c.level
+	last, _ := l.log.Recall(c.action, l.frame.Remember)
+	before, err := l.program.decode(last.State, last.Typed)
+	if err != nil {
+		return nil, err
+	}
+	draft := l.program.schema.Draft(before)
+	draft.Become(l.state)
+	writes, err := draft.Writes()
+	return writes, stateError("", err)
 }
+
+func (c remoteCaller) Replay(writes []delta.Op) error { return stateError("", c.draft.Replay(writes)) }
 
 func (c remoteCaller) Become(values link.Values) error {
 	whole, err := c.State()
@@ -59,60 +77,70 @@ func (c remoteCaller) Become(values link.Values) error {
 	if err == nil {
 		c.draft.Become(target)
 	}
-	return stateError(c.node.name, err)
+	return stateError("", err)
 }
 
-func (c remoteCaller) question(id string) *journal.Action {
-	return c.level.log.Call(c.action, journal.Key{Kind: journal.CallAsk, Name: id}.String())
-}
-
-func (c remoteCaller) Answer(id string) json.RawMessage { return c.question(id).Value }
-
-func (c remoteCaller) Ask(q link.Question) (json.RawMessage, error) {
-	call := c.question(q.ID)
+func (c remoteCaller) Ask(q link.Question) {
+	call := c.level.log.Call(c.action, journal.Key{Kind: journal.CallAsk, Name: q.ID}.String())
 	if call.Outcome == journal.Done {
-		return call.Value, nil
+		return
 	}
 	question := journal.Question{Value: q.Value, Schema: q.Schema, Within: q.Within, Rejected: q.Rejected}
+	if len(question.Value) == 0 {
+		question.Value = json.RawMessage("null")
+	}
 	if len(question.Schema) == 0 {
 		question.Schema = json.RawMessage("{}")
 	}
 	if !q.Deadline.IsZero() && len(q.Default) > 0 {
 		question.Deadline, question.Default = q.Deadline.UnixMicro(), q.Default
 	}
-	for _, part := range []json.RawMessage{question.Value, question.Schema, question.Default} {
-		if part != nil && !json.Valid(part) {
-			return nil, c.spoil(fmt.Errorf("the remote question %q is not JSON", q.ID))
-		}
-	}
-	return nil, c.ask(call, question)
+	_ = c.ask(call, question) // the scope keeps the pause, or the failure
 }
 
 func (c remoteCaller) Hold() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.held = true
+	c.keep().held = true
 }
 
 func (c remoteCaller) Fail(err error) error { return c.report(nil, journal.Failed, err) }
 
-// memoryKey ends in a slash, which the key of no call does.
-func (c remoteCaller) memoryKey() string { return c.level.firstNames + c.node.firstName + "/" }
+// ownField is the one field of the state in which [link.Memory.Own] is kept.
+const ownField = "remote"
 
-func (c remoteCaller) Recall() json.RawMessage {
-	memory, _ := c.level.log.Recall(c.action, c.memoryKey())
-	return memory.State.Get(memoryField)
+// memoryKeys are unlike those of any local call, whose names have no slash and an escaped "#".
+func (c remoteCaller) memoryKeys() (own, innerPrefix string) {
+	l := c.level
+	return l.frame.Remember + "#", l.firstNames + l.program.name + "//"
 }
 
-func (c remoteCaller) Remember(value json.RawMessage) {
-	// Apply refuses only an empty value, and then there is nothing to remember.
-	if doc, err := (delta.Doc{}).Apply([]delta.Op{{Field: memoryField, Kind: delta.Set, Value: value}}); err == nil {
-		c.memory = journal.Memories{c.memoryKey(): {State: doc}}
+func (c remoteCaller) Recall() link.Memory {
+	ownKey, prefix := c.memoryKeys()
+	own, _ := c.level.log.Recall(c.action, ownKey)
+	return link.Memory{Own: own.State.Get(ownField), Inner: c.level.log.RecallUnder(c.action, prefix)}
+}
+
+func (c remoteCaller) Remember(memory link.Memory) error {
+	ownKey, prefix := c.memoryKeys()
+	c.memory = journal.Memories{}
+	for key, inner := range memory.Inner {
+		c.memory[prefix+key] = inner
 	}
+	if memory.Own == nil || c.level.frame.Remember == "" {
+		return nil
+	}
+	doc, err := delta.Doc{}.Apply([]delta.Op{{Field: ownField, Kind: delta.Set, Value: memory.Own}})
+	if err != nil {
+		return fmt.Errorf("remember the remote graph: %w", err)
+	}
+	c.memory[ownKey] = journal.Memory{State: doc}
+	return nil
 }
 
 func (c remoteCaller) Forward(event any) {
-	if !c.Listening() {
+	listener := c.level.listener
+	if listener == nil {
 		return
 	}
 	own := c.info()
@@ -123,16 +151,15 @@ func (c remoteCaller) Forward(event any) {
 	switch e := event.(type) {
 	case TaskStartEvent:
 		adopt(&e.Task)
-		c.level.listener.send(e)
+		listener.send(e)
 	case UpdateEvent:
 		adopt(&e.Task)
-		c.level.listener.send(e)
+		listener.send(e)
 	case CustomEvent:
 		adopt(&e.Task)
-		c.level.listener.send(e)
+		listener.send(e)
 	case TaskEndEvent:
 		adopt(&e.Task)
-		e.Interrupts = nil // their IDs are the remote thread's
-		c.level.listener.send(e)
+		listener.send(e)
 	}
 }

@@ -33,7 +33,10 @@ func (l *level) beginRun(header *journal.Run) error {
 
 func runVerb(input edit) verb {
 	return verb{name: "run", creates: true, runs: true, begin: func(ctx context.Context, l *level, header *journal.Run) error {
-		unfinished, first := l.log.Machine.Root.Unfinished(), l.log.Machine.Root.Checkpoint.ID == 0
+		if entry, _ := ctx.Value(link.EntryKey{}).(*link.Entry); entry != nil {
+			return l.enterFromAfar(entry, header)
+		}
+		unfinished := l.log.Machine.Root.Unfinished()
 		if unfinished && !l.options.Abandon {
 			return ErrUnfinished
 		}
@@ -45,14 +48,7 @@ func runVerb(input edit) verb {
 				return err
 			}
 		}
-		extra := journal.Extra{Nonce: journal.NewNonce()}
-		if entry, _ := ctx.Value(link.EntryKey{}).(*link.Entry); entry != nil && first {
-			var err error
-			if extra.Enter, err = l.enterFromAfar(entry); err != nil {
-				return err
-			}
-		}
-		return l.start(input, extra)
+		return l.start(input, journal.Extra{Nonce: journal.NewNonce()})
 	}}
 }
 

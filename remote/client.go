@@ -1,6 +1,7 @@
 // Package remote talks to a server of graphs: Fermata's, or LangGraph's.
 //
 // A [Client] covers the HTTP API: assistants, threads, runs and long-term memory.
+// [NewGraph] makes a graph on a server a subgraph of one here.
 package remote
 
 import (

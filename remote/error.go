@@ -50,14 +50,19 @@ func (e *Error) Is(target error) bool {
 	return target != nil && target == sentinels[wire.Code(e.Code)]
 }
 
+// codeCancelled is the client's own: to a server, a cancelled run is no error.
+const codeCancelled = "cancelled"
+
 var sentinels = map[wire.Code]error{
 	wire.CodeUnauthorized:     ErrUnauthorized,
-	wire.CodeCancelled:        ErrCancelled,
+	codeCancelled:             ErrCancelled,
 	wire.CodeNotFound:         fermata.ErrNotFound,
 	wire.CodeExists:           fermata.ErrExists,
 	wire.CodeBusy:             fermata.ErrBusy,
 	wire.CodeUnknownInterrupt: fermata.ErrNotOpen,
 	wire.CodeInvalidAnswer:    fermata.ErrInvalidAnswer,
+	wire.CodeDeadlinePassed:   fermata.ErrExpired,
+	wire.CodeIncompatible:     fermata.ErrIncompatible,
 	wire.CodeStepLimit:        fermata.ErrStepLimit,
 	"GraphRecursionError":     fermata.ErrStepLimit,
 }

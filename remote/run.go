@@ -59,7 +59,8 @@ const (
 type RunRequest struct {
 	// Assistant is the ID of an assistant or of a graph. It is required.
 	Assistant string
-	// Thread is made if it does not exist. Empty runs on a thread that is not kept.
+	// Thread is made if it does not exist and there is Input. Empty runs on a
+	// thread that is not kept.
 	Thread string
 
 	// Input, unless nil, starts the graph from the top. A paused thread gives up its questions.
@@ -93,6 +94,8 @@ type RunRequest struct {
 	// run that it already has. Empty means a random key, which covers only the
 	// client's own retries.
 	IdempotencyKey string
+
+	call *wire.Call
 }
 
 func (r *RunRequest) encode(route ...string) (request, error) {
@@ -106,11 +109,16 @@ func (r *RunRequest) encode(route ...string) (request, error) {
 		"stream_mode": r.Modes, "stream_subgraphs": r.Subgraphs, "stream_resumable": len(route) == 0 || route[0] == "stream",
 		"interrupt_before": r.BreakBefore, "interrupt_after": r.BreakAfter,
 		"durability": r.Durability, "multitask_strategy": cmp.Or(r.Strategy, Enqueue), "on_disconnect": "continue",
+		"fermata_call": r.call,
 	}
 	if command != nil {
 		body["command"] = command
-	} else if r.From == "" {
+	}
+	if r.Input != nil || r.call != nil && r.call.State != nil {
 		body["if_not_exists"] = "create"
+	}
+	if r.From != "" {
+		body["branch"] = true
 	}
 	if r.Delay > 0 {
 		body["after_seconds"] = r.Delay.Seconds()

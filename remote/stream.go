@@ -9,6 +9,7 @@ import (
 	"io"
 	"iter"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -62,12 +63,17 @@ func (c *Client) Follow(ctx context.Context, thread, run, after string) iter.Seq
 type follower struct {
 	client             *Client
 	thread, run, after string
-	yield              func(Event) bool
+	// mode, unless empty, leaves out the events of all others.
+	mode  string
+	yield func(Event) bool
 }
 
 func (f *follower) rejoin() request {
 	r := get(runsPath(f.thread, f.run, "stream")...)
 	r.after = cmp.Or(f.after, "-1")
+	if f.mode != "" {
+		r.query = url.Values{"stream_mode": {f.mode}}
+	}
 	return r
 }
 

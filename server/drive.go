@@ -79,6 +79,9 @@ func (d *driver) begin(ctx context.Context, thread store.Thread) (snapshot, erro
 		return link.WithSteer(ctx, steer)
 	}
 	switch {
+	case r.Call != nil:
+		entry, _ := entryOf(r.Call) // checked at submission
+		return d.verbs().Run(link.WithEntry(steered(nil), entry), nil)
 	case command.Resume != nil:
 		answers := fermata.Answers{}
 		for id, answer := range command.Answers() {

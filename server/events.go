@@ -25,6 +25,7 @@ var modes = map[string]func(*eventWriter) func(fermata.Event){
 	wire.ModeTasks:         tasksMode,
 	wire.ModeCheckpoints:   checkpointsMode,
 	wire.ModeDebug:         debugMode,
+	wire.ModeCall:          callMode,
 }
 
 func checkModes(names []string) error {

@@ -24,6 +24,8 @@ func (s *Server) routes() []route {
 		s.cronRoutes(),
 		s.itemRoutes(),
 		s.nativeRoutes(),
+		s.transferRoutes(),
+		s.subgraphRoutes(),
 	)
 }
 
@@ -39,6 +41,8 @@ type route struct {
 	query       []string
 	// streams means that the reply is server-sent events.
 	streams bool
+	// takesLines and givesLines mean that the body, or the reply, is JSON lines.
+	takesLines, givesLines bool
 	// public skips authentication and the guards.
 	public bool
 }

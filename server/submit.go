@@ -164,7 +164,7 @@ func (s *Server) checkOptions(r wire.RunCreate) error {
 	case r.Webhook != "" && !s.webhooks.Allow.Allows(r.Webhook):
 		return wire.Errorf(wire.CodeForbidden, "the webhook %q is not on this server's allow-list, Config.Webhooks", r.Webhook)
 	}
-	return cmp.Or(badTargets, checkModes(r.StreamMode),
+	return cmp.Or(badTargets, checkModes(r.StreamMode), checkCall(r),
 		oneOf("multitask_strategy", r.Strategy, wire.StrategyEnqueue, wire.StrategyReject, wire.StrategyInterrupt, wire.StrategyRollback),
 		oneOf("if_not_exists", r.IfNotExists, "reject", "create"),
 		oneOf("on_disconnect", r.OnDisconnect, "continue", "cancel"),
@@ -211,6 +211,9 @@ func (s *Server) fitRun(ctx context.Context, graph *servedGraph, id string, thre
 	}
 	v := s.view(graph, id)
 	from, err := v.departure(ctx, at)
+	if err == nil && from == nil && r.Branch && at.ID != "" {
+		from, err = v.head(ctx)
+	}
 	if err != nil {
 		return r, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/fermata/fermata/store"
@@ -15,7 +16,7 @@ import (
 // that only grows therefore costs no snapshots at all.
 const (
 	snapshotGain  = 2
-	snapshotFloor = 64 << 10
+	snapshotFloor = 16 << 10
 )
 
 // Log is a thread that is open for writing: it applies records to the machine
@@ -64,6 +65,24 @@ func (l *Log) Recall(a *Action, key string) (Memory, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return a.Recall(key)
+}
+
+// RecallUnder returns all that is remembered under keys with a prefix, by the
+// rest of the key.
+func (l *Log) RecallUnder(a *Action, prefix string) Memories {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	found := Memories{}
+	for at := a; at != nil; at = at.owner.caller {
+		for _, memories := range []Memories{at.Task().Memory, at.owner.Memory} {
+			for key := range memories {
+				if rest, ok := strings.CutPrefix(key, prefix); ok {
+					found[rest], _ = a.Recall(key)
+				}
+			}
+		}
+	}
+	return found
 }
 
 // Write records something about an action, or about the frame that runs in it.

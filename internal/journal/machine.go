@@ -108,6 +108,10 @@ func (m *Machine) Head() int64 { return m.head }
 // Weight returns roughly how many bytes the machine holds.
 func (m *Machine) Weight() int { return m.weight }
 
+// Called reports whether the root graph is the subgraph of one in another
+// process. That caller takes the answers, and applies the deadlines.
+func (m *Machine) Called() bool { return m.Root.Shared != nil }
+
 // Caller returns the call that the frame runs in, or nil for the root.
 func (f *Frame) Caller() *Action { return f.caller }
 

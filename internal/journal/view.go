@@ -147,7 +147,7 @@ func (m *Machine) summary(stamp string) (store.Summary, error) {
 	}
 	for _, interrupt := range interrupts {
 		deadline := time.UnixMicro(interrupt.Deadline)
-		if interrupt.Deadline != 0 && (summary.Deadline.IsZero() || deadline.Before(summary.Deadline)) {
+		if interrupt.Deadline != 0 && !m.Called() && (summary.Deadline.IsZero() || deadline.Before(summary.Deadline)) {
 			summary.Deadline = deadline
 		}
 	}

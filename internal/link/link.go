@@ -12,46 +12,75 @@ import (
 	"github.com/fermata/fermata/internal/journal"
 )
 
+// StandIn names the one node of a graph that stands for a remote one.
+const StandIn = "__remote__"
+
 // Values is a state as JSON, by field name.
 type Values = map[string]json.RawMessage
 
 // Caller is the calling side: a running node that stands in for a remote graph.
 type Caller interface {
-	// Key is the node's idempotency key, the same on every entry.
-	Key() string
+	// Call describes this entry of the node.
+	Call() Call
 	// Flush returns once everything before the call is durable.
 	Flush() error
 
 	// State returns the node's draft.
 	State() (Values, error)
+	// Input returns what a remembered call has written since the last one finished.
+	Input() ([]delta.Op, error)
 	// Replay writes to the draft what the remote graph wrote.
 	Replay(writes []delta.Op) error
 	// Become writes to the draft the least that makes these fields equal to values.
 	Become(values Values) error
 
-	// Ask puts a remote question to the caller's own caller, and returns its answer
-	// if it has one. Unlike fermata.Ask it may be called for any number of open
-	// questions. If any has no answer the node is paused, unless it calls Fail.
-	Ask(q Question) (answer json.RawMessage, err error)
-	// Answer returns the answer that a question has been given, or nil. It neither
-	// opens the question nor pauses the node.
-	Answer(id string) json.RawMessage
+	// Ask puts a remote question to the caller's own caller, unless it has been
+	// answered. Unlike fermata.Ask it may be called for any number of open
+	// questions. The node is then paused, unless it calls Fail.
+	Ask(q Question)
 	// Hold stops the node as a breakpoint would: the next verb enters it again.
 	Hold()
 	// Fail returns err, and has it fail the node even while questions are open.
 	Fail(err error) error
 
-	// Recall returns what was given to Remember by the last finished call that has
-	// this path of node names on this branch, or nil.
-	Recall() json.RawMessage
-	// Remember keeps a value for later calls, if this one finishes.
-	Remember(value json.RawMessage)
+	// Recall returns what earlier calls from this place on this branch remembered.
+	Recall() Memory
+	// Remember adds to that, if this call finishes.
+	Remember(Memory) error
 
-	// Listening reports whether anyone reads the run's events.
-	Listening() bool
 	// Forward emits a fermata.Event of the remote graph, with the caller's path put
 	// in front of its own.
 	Forward(event any)
+}
+
+// Call is one entry of a node that stands in for a remote graph.
+type Call struct {
+	// Key is the node's idempotency key, the same on every entry. Attempt counts
+	// the entries from 1, but not those that a crash cut short.
+	Key     string
+	Attempt int
+	// Remembered means that the graph starts from where its last call finished.
+	Remembered bool
+	// Listening means that someone reads the run's events.
+	Listening bool
+
+	// Asked means that an earlier entry asked a question. Answers holds all that
+	// have been given, by [Question.ID].
+	Asked   bool
+	Answers Values
+
+	// These are the run's options, with breakpoints as the remote graph names them.
+	Durability              string
+	StepLimit               int
+	BreakBefore, BreakAfter []string
+}
+
+// Memory is what a caller keeps for a remote graph from one call to the next.
+type Memory struct {
+	// Own is kept only for a remembered call.
+	Own json.RawMessage
+	// Inner holds the remembered subgraphs inside the remote graph.
+	Inner journal.Memories
 }
 
 // Question is an interrupt of a remote graph.
@@ -76,45 +105,23 @@ func CallerOf(ctx context.Context) Caller {
 	return caller
 }
 
-// Entry is the serving side: it makes the first Run on a thread a call of a
-// subgraph. The thread then gathers its own writes and may use GotoParent.
+// Entry is the serving side: it makes Run enter the graph as the subgraph of one
+// in another process. On a new thread that starts the graph, which then gathers
+// its own writes, may use GotoParent, and leaves deadlines to its caller. After
+// that it carries on, so an entry is harmless to repeat.
 type Entry struct {
-	// State is what the graph starts from. Fields that it lacks are ignored.
-	State Values `json:"state"`
-	// Memory is the Memory of the [Exit] of the call before, if any.
-	Memory json.RawMessage `json:"memory,omitempty"`
+	// State is what the graph starts from, and Memory its remembered subgraphs.
+	// Fields that the graph lacks are ignored.
+	State  Values
+	Memory journal.Memories
+	// Answers count only for the questions that are open.
+	Answers Values
 }
 
 // EntryKey is the context key of an [*Entry]. Nodes do not inherit it.
 type EntryKey struct{}
 
-// WithEntry returns a context whose Run begins with the entry.
+// WithEntry returns a context whose Run is the entry.
 func WithEntry(ctx context.Context, entry *Entry) context.Context {
 	return context.WithValue(ctx, EntryKey{}, entry)
-}
-
-// Exit is what a thread that began with an [Entry] hands back once it is done.
-type Exit struct {
-	Writes []delta.Op `json:"writes"`
-	// Goto are the nodes of the calling graph that it hands off to.
-	Goto []string `json:"goto,omitempty"`
-	// Memory holds the remembered subgraphs inside the graph.
-	Memory json.RawMessage `json:"memory,omitempty"`
-}
-
-// ExitOf reads the exit of a thread.
-func ExitOf(ctx context.Context, reader journal.Reader) (Exit, error) {
-	thread, err := reader.Store.Get(ctx, reader.Thread)
-	if err != nil {
-		return Exit{}, err
-	}
-	m, err := reader.Head(ctx, thread)
-	if err != nil {
-		return Exit{}, err
-	}
-	exit := Exit{Writes: m.Root.Handback, Goto: m.Root.Exit}
-	if len(m.Root.Memory) > 0 {
-		exit.Memory, err = json.Marshal(m.Root.Memory)
-	}
-	return exit, err
 }

@@ -22,6 +22,8 @@ type world struct {
 	mu      sync.Mutex
 	entered map[string]int
 	failed  map[string]bool
+	// host, unless nil, serves the subgraphs.
+	host *host
 }
 
 var errScripted = errors.New("the scenario says to fail here")
@@ -64,8 +66,7 @@ func (w *world) build(name string, spec *Graph) (*fermata.Graph[State], error) {
 			return nil, err
 		}
 		labelled := func(ctx context.Context, s *State, own string) error {
-			prefix, _ := ctx.Value(prefixKey{}).(string)
-			if err := run(ctx, s, prefix+own); err != nil || node.Goto == "" {
+			if err := run(ctx, s, prefixOf(ctx)+own); err != nil || node.Goto == "" {
 				return err
 			}
 			return fermata.Goto(ctx, endpoint(node.Goto))
@@ -133,6 +134,9 @@ func (w *world) node(path string, node Node) (nodeFunc, fermata.NodeConfig[State
 		return nil, config, fmt.Errorf("subgraph %q has the unknown mode %q", path, node.Mode)
 	}
 	child, err := w.build(path, node.Graph)
+	if err == nil && w.host != nil {
+		child, err = w.host.add(child)
+	}
 	config.Calls = []fermata.AnyGraph{child}
 	return func(ctx context.Context, s *State, label string) error {
 		return call(context.WithValue(ctx, prefixKey{}, label+"/"), s, label, child, node.Mode)

@@ -17,6 +17,8 @@ type Config struct {
 	// Open opens the store for one operation.
 	Open       func(ctx context.Context) (s store.Store, done func() error, err error)
 	Durability fermata.Durability
+	// Remote has every subgraph called over HTTP, on a server that shares the store.
+	Remote bool
 }
 
 // Player does operations to one new thread of a graph.
@@ -52,15 +54,16 @@ func Play(ctx context.Context, s *Scenario, config Config) ([]Observation, error
 // Do does one operation, with a new graph and a newly opened store, as a new
 // process would.
 func (p *Player) Do(ctx context.Context, op Op) (_ Observation, err error) {
-	graph, err := p.world.build("root", p.graph)
-	if err != nil {
-		return Observation{}, err
-	}
 	s, done, err := p.config.Open(ctx)
 	if err != nil {
 		return Observation{}, err
 	}
 	defer func() { err = errors.Join(err, done()) }()
+	graph, stop, err := p.build(ctx, s)
+	if err != nil {
+		return Observation{}, err
+	}
+	defer func() { err = errors.Join(err, stop()) }()
 	thread := graph.Thread(s, p.Thread).With(fermata.Options{Durability: p.config.Durability, Abandon: op.Abandon})
 	verb, err := p.verb(ctx, thread, op)
 	if err != nil {
@@ -74,6 +77,26 @@ func (p *Player) Do(ctx context.Context, op Op) (_ Observation, err error) {
 		result = "edited"
 	}
 	return p.observe(ctx, thread, result)
+}
+
+// build returns the root graph, and the function that stops its subgraphs' server.
+func (p *Player) build(ctx context.Context, s store.Store) (graph *fermata.Graph[State], stop func() error, err error) {
+	if !p.config.Remote {
+		graph, err = p.world.build("root", p.graph)
+		return graph, func() error { return nil }, err
+	}
+	h, err := newHost(ctx, p.Thread)
+	if err != nil {
+		return nil, nil, err
+	}
+	p.world.host = h
+	if graph, err = p.world.build("root", p.graph); err == nil {
+		err = h.start(ctx, s)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, h.stop())
+	}
+	return graph, h.stop, nil
 }
 
 type (
@@ -132,7 +155,7 @@ func resultOf(result snapshot, err error) (string, error) {
 	switch {
 	case errors.Is(err, fermata.ErrRefused):
 		return "refused", nil
-	case errors.Is(err, errScripted) || errors.Is(err, fermata.ErrStepLimit) || stuck:
+	case errors.Is(err, errScripted) || errors.Is(err, fermata.ErrStepLimit) || stuck || failedRemotely(err):
 		return "failed", nil
 	default:
 		return string(result.Status), err

@@ -56,6 +56,10 @@ type RunCreate struct {
 	Metadata     Object      `json:"metadata,omitempty"`
 	Checkpoint   *Checkpoint `json:"checkpoint,omitempty"`
 	CheckpointID string      `json:"checkpoint_id,omitempty"`
+	// Branch, which only Fermata knows, starts a new branch even at the newest
+	// checkpoint, where the run would otherwise carry on.
+	Branch bool `json:"branch,omitempty"`
+	Call         *Call       `json:"fermata_call,omitempty"`
 
 	StreamMode      List[string] `json:"stream_mode,omitempty"`
 	StreamSubgraphs bool         `json:"stream_subgraphs,omitempty"`

@@ -27,18 +27,19 @@ import (
 func main() {
 	kind := flag.String("store", "memory", "memory, sqlite, or postgres at $FERMATA_TEST_POSTGRES")
 	durability := flag.String("durability", "async", "sync, async or exit")
+	remote := flag.Bool("remote", false, "call every subgraph over HTTP, on a server on loopback")
 	flag.Parse()
-	if err := run(context.Background(), strings.ToLower(*kind), fermata.Durability(strings.ToLower(*durability))); err != nil {
+	config := scenario.Config{Durability: fermata.Durability(strings.ToLower(*durability)), Remote: *remote}
+	if err := run(context.Background(), strings.ToLower(*kind), config); err != nil {
 		fmt.Fprintln(os.Stderr, "scenarios:", err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, kind string, durability fermata.Durability) error {
-	if !slices.Contains([]fermata.Durability{fermata.Sync, fermata.Async, fermata.Exit}, durability) {
-		return fmt.Errorf("the durability %q is not sync, async or exit", durability)
+func run(ctx context.Context, kind string, config scenario.Config) error {
+	if !slices.Contains([]fermata.Durability{fermata.Sync, fermata.Async, fermata.Exit}, config.Durability) {
+		return fmt.Errorf("the durability %q is not sync, async or exit", config.Durability)
 	}
-	config := scenario.Config{Durability: durability}
 	switch kind {
 	case "memory":
 		s := memory.New()
