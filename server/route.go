@@ -112,6 +112,7 @@ func (s *Server) newHandler() http.Handler {
 	for _, r := range s.routes() {
 		mux.Handle(r.pattern, s.handle(r, origins))
 	}
+	mountInspector(mux)
 	mux.Handle("/", s.handle(route{serve: func(c *call) error { return noRoute(mux, c) }}, origins))
 	if origins == nil {
 		return mux

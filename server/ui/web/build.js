@@ -45,7 +45,8 @@ for (const name of new Set([...files.keys(), ...(await readdir(dist))])) {
   if ((await readFile(`${dist}/${name}`, "utf8").catch(() => null)) !== files.get(name)) stale.push(name);
 }
 if (!process.argv.includes("--check")) {
-  for (const name of stale) await (files.has(name) ? writeFile(`${dist}/${name}`, files.get(name)) : rm(`${dist}/${name}`));
+  for (const name of stale)
+    await (files.has(name) ? writeFile(`${dist}/${name}`, files.get(name)) : rm(`${dist}/${name}`));
 } else if (stale.length > 0) {
   console.error(`server/ui/dist is stale (${stale.join(", ")}); run "npm run build" in server/ui/web`);
   process.exit(1);

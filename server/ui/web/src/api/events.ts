@@ -22,7 +22,10 @@ function parseFrame(frame: string): RunEvent | undefined {
 }
 
 /** Yields a run's events from its first. EventSource is of no use, as it cannot send a key in a header. */
-export async function* runEvents(run: Pick<Run, "thread_id" | "run_id">, signal?: AbortSignal): AsyncGenerator<RunEvent> {
+export async function* runEvents(
+  run: Pick<Run, "thread_id" | "run_id">,
+  signal?: AbortSignal,
+): AsyncGenerator<RunEvent> {
   const path = apiPath(["threads", run.thread_id, "runs", run.run_id, "stream"]);
   const { body } = await send(path, { headers: { "Last-Event-ID": "-1" }, signal });
   if (!body) return;

@@ -57,7 +57,14 @@ function Items({ shape, value, onChange, depth = 0 }: FieldProps) {
     <>
       {items.map((item, i) => (
         <div class="item" key={`${removals} ${i}`}>
-          <Field label={`Item ${i + 1}`} shape={itemShape} depth={depth + 1} required value={item ?? undefined} onChange={(next) => set(i, next)} />
+          <Field
+            label={`Item ${i + 1}`}
+            shape={itemShape}
+            depth={depth + 1}
+            required
+            value={item ?? undefined}
+            onChange={(next) => set(i, next)}
+          />
           <Button icon="close" tone="quiet" label={`Remove item ${i + 1}`} onClick={() => remove(i)} />
         </div>
       ))}

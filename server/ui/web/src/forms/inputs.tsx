@@ -66,7 +66,9 @@ function readNumber(typed: string, whole: boolean): Json {
 /** A text input, because one of type number rounds what it holds. */
 export function NumberInput(props: InputProps) {
   const print = (value: Json) => (isNumber(value) ? String(value) : "");
-  const { text, onInput, mistake } = useDraft(props, print, (typed) => readNumber(typed, props.shape.control === "integer"));
+  const { text, onInput, mistake } = useDraft(props, print, (typed) =>
+    readNumber(typed, props.shape.control === "integer"),
+  );
   return (
     <>
       <input id={props.id} class="short" autoComplete="off" required={props.required} value={text} onInput={onInput} />
@@ -102,7 +104,17 @@ function localTime(value: Json): string {
 
 export function TimeInput(props: InputProps) {
   const { text, onInput } = useDraft(props, localTime, (typed) => new Date(typed).toISOString());
-  return <input id={props.id} class="short" type="datetime-local" step={1} required={props.required} value={text} onInput={onInput} />;
+  return (
+    <input
+      id={props.id}
+      class="short"
+      type="datetime-local"
+      step={1}
+      required={props.required}
+      value={text}
+      onInput={onInput}
+    />
+  );
 }
 
 export function ChoiceInput({ id, shape, value, onChange, required }: InputProps) {

@@ -45,7 +45,8 @@ export function useLoad<T>(path: string | undefined, { every, version }: LoadOpt
         const data = await request<T>("GET", path, undefined, abort.signal);
         if (!abort.signal.aborted) setResult({ path, data });
       } catch (error) {
-        if (!abort.signal.aborted) setResult((last) => ({ ...(last.path === path && last), path, error: error as Error }));
+        if (!abort.signal.aborted)
+          setResult((last) => ({ ...(last.path === path && last), path, error: error as Error }));
       }
       busy = false;
       if (again && !abort.signal.aborted) load();

@@ -10,7 +10,10 @@ export function Pager({ route, size, total }: { route: Route; size: number; tota
   const last = Math.max(Math.ceil(total / size), 1);
   if (last === 1 && page === 1) return null;
   const to = (target: number, label: string) => (
-    <Button disabled={target === page || target < 1 || target > last} onClick={() => go(amend(route, { page: target }))}>
+    <Button
+      disabled={target === page || target < 1 || target > last}
+      onClick={() => go(amend(route, { page: target }))}
+    >
       {label}
     </Button>
   );

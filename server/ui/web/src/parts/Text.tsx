@@ -11,7 +11,8 @@ function diffStart(lines: string[]): number {
 }
 
 function lineKind(line: string, i: number, lines: string[]): string {
-  const namesFile = (at: number) => lines[at]?.startsWith("--- ") && lines[at + 1]?.startsWith("+++ ") && lines[at + 2]?.startsWith("@@");
+  const namesFile = (at: number) =>
+    lines[at]?.startsWith("--- ") && lines[at + 1]?.startsWith("+++ ") && lines[at + 2]?.startsWith("@@");
   if (line.startsWith("@@") || namesFile(i) || namesFile(i - 1)) return "heading";
   if (line.startsWith("+")) return "added";
   return line.startsWith("-") ? "removed" : "";
@@ -28,8 +29,8 @@ function Patch({ lines }: { lines: string[] }) {
 }
 
 /** Shows text as text. A unified diff in it is coloured, and a long one is cut until asked for. */
-export function Text({ text }: { text: string }) {
-  const [whole, setWhole] = useState(false);
+export function Text({ text, whole: always = false }: { text: string; whole?: boolean }) {
+  const [whole, setWhole] = useState(always);
   const hidden = whole ? 0 : Math.max(text.length - shownAtFirst, 0);
   const lines = visible(text.slice(0, text.length - hidden)).split("\n");
   const start = diffStart(lines);

@@ -17,7 +17,13 @@ interface ButtonProps {
 
 export function Button({ icon, label, tone, children, ...rest }: ButtonProps) {
   return (
-    <button type={rest.onClick ? "button" : "submit"} class={`button ${tone ?? ""}`} aria-label={label} title={label} {...rest}>
+    <button
+      type={rest.onClick ? "button" : "submit"}
+      class={`button ${tone ?? ""}`}
+      aria-label={label}
+      title={label}
+      {...rest}
+    >
       {icon && <Icon name={icon} />}
       {children}
     </button>
@@ -65,7 +71,12 @@ export function When({ time }: { time: string }) {
   );
 }
 
-export function Panel(props: { title: ComponentChildren; tools?: ComponentChildren; class?: string; children: ComponentChildren }) {
+export function Panel(props: {
+  title: ComponentChildren;
+  tools?: ComponentChildren;
+  class?: string;
+  children: ComponentChildren;
+}) {
   return (
     <section class={`panel ${props.class ?? ""}`}>
       <header>

@@ -1,0 +1,78 @@
+import { useContext, useState } from "preact/hooks";
+import { Graphs } from "../api/graphs";
+import type { ServedGraph } from "../api/types";
+import { startThread } from "../api/verbs";
+import { Field } from "../forms/Field";
+import { InputFields, inputOf } from "../forms/InputFields";
+import { shapeOf } from "../forms/schema";
+import { GraphView } from "../graph/GraphView";
+import { visible } from "../lib/format";
+import type { Json, JsonObject } from "../lib/json";
+import { useAction } from "../lib/load";
+import { go, link, type Route, useTitle } from "../lib/route";
+import { Button, Form, Panel } from "../parts/basics";
+import { Empty, ErrorNotice } from "../parts/states";
+
+const nameShape = shapeOf({ type: "string", description: "Leave it blank for a random one." });
+
+function StartForm({ graph, open }: { graph: ServedGraph; open?: string }) {
+  const [entered, setEntered] = useState<JsonObject>({});
+  const [name, setName] = useState<Json>();
+  const { busy, error, run } = useAction();
+  const { fields } = graph.topology;
+  const start = async () => {
+    const id = String(name ?? "").trim();
+    if (id === "." || id === "..") throw new Error(`“${id}” cannot be part of a URL. Choose another ID.`);
+    go(link(["threads", await startThread(graph, id, inputOf(fields, entered))], { open }));
+  };
+  return (
+    <Panel title="Start a run">
+      <Form onSubmit={() => run(start)}>
+        <InputFields fields={fields} entered={entered} onChange={setEntered} />
+        <Field label="Thread ID" shape={nameShape} value={name} onChange={setName} required={false} />
+        <ErrorNotice error={error} />
+        <Button tone="primary" icon="play" disabled={busy}>
+          Start
+        </Button>
+      </Form>
+    </Panel>
+  );
+}
+
+export function GraphPage({ route }: { route: Route }) {
+  const graphs = useContext(Graphs);
+  const wanted = route.path[1] ?? graphs[0]?.graph_id;
+  const graph = graphs.find(({ graph_id }) => graph_id === wanted);
+  useTitle(wanted ?? "Graphs");
+  return (
+    <div class="page">
+      <header class="title">
+        <h1>Graphs</h1>
+      </header>
+      {graphs.length > 0 && (
+        <nav class="tabs" aria-label="Graphs">
+          {graphs.map(({ graph_id: id }) => (
+            <a key={id} href={link(["graphs", id])} aria-current={id === wanted ? "page" : undefined}>
+              {visible(id)}
+            </a>
+          ))}
+        </nav>
+      )}
+      {graph ? (
+        <div class="split" key={wanted}>
+          <StartForm graph={graph} open={route.query.get("open") ?? undefined} />
+          <GraphView topology={graph.topology} route={route} />
+        </div>
+      ) : (
+        <Empty icon="graph" title={graphs.length > 0 ? "There is no such graph" : "This server runs no graphs"}>
+          {graphs.length === 0 && (
+            <p>
+              It reads the threads in a store. To draw and run a graph, open the inspector of the program that serves
+              it.
+            </p>
+          )}
+        </Empty>
+      )}
+    </div>
+  );
+}

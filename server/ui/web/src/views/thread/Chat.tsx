@@ -1,0 +1,115 @@
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { type Message, messagesIn, type ToolCall } from "../../api/messages";
+import { run } from "../../api/verbs";
+import { submitOnEnter } from "../../forms/inputs";
+import { isConversation } from "../../forms/schema";
+import { member } from "../../lib/json";
+import { useAction } from "../../lib/load";
+import { Button, Form } from "../../parts/basics";
+import { Empty, ErrorNotice } from "../../parts/states";
+import { Bubble } from "./Bubble";
+import type { ThreadView } from "./context";
+import { OpenQuestions } from "./OpenQuestions";
+
+/** Names the field of the state that holds a conversation, if there is one. */
+export function conversationField({ graph, head }: ThreadView): string | undefined {
+  if (graph) return graph.topology.fields.find((field) => isConversation(field.schema))?.name;
+  return Object.keys(head.values).find((name) => messagesIn(head.values[name]));
+}
+
+function Composer({ view: { target, head, busy }, field }: { view: ThreadView; field: string }) {
+  const [text, setText] = useState("");
+  const action = useAction();
+  if (!target) return null;
+  const blocked = busy || action.busy || text.trim() === "";
+  const send = () => run(target, { [field]: [{ role: "user", text }] }).then(() => setText(""));
+  return (
+    <Form class="composer" onSubmit={() => blocked || action.run(send)}>
+      <ErrorNotice error={action.error} />
+      {text && !busy && head.status !== "done" && (
+        <small class="muted">A new message gives up the unfinished step and its open questions.</small>
+      )}
+      <div class="row">
+        <textarea
+          aria-label="Message"
+          placeholder="Write a message"
+          rows={1}
+          value={text}
+          onKeyDown={submitOnEnter}
+          onInput={(event) => setText(event.currentTarget.value)}
+        />
+        <Button tone="primary" disabled={blocked}>
+          Send
+        </Button>
+      </div>
+    </Form>
+  );
+}
+
+/** Keeps the end of the page in view as it grows, unless the user has scrolled away. */
+function useFollowEnd(): void {
+  const following = useRef(true);
+  const page = document.documentElement;
+  useEffect(() => {
+    const onScroll = () => {
+      following.current = page.scrollHeight - page.scrollTop - page.clientHeight < 80;
+    };
+    addEventListener("scroll", onScroll);
+    return () => removeEventListener("scroll", onScroll);
+  }, []);
+  useLayoutEffect(() => {
+    if (following.current) scrollTo(0, page.scrollHeight);
+  });
+}
+
+/** Returns the result of each call. A model may use one ID again in a later reply, so results are found by position too. */
+function resultsOf(messages: Message[]): Map<ToolCall, Message> {
+  const latest = new Map<string | undefined, ToolCall>();
+  const results = new Map<ToolCall, Message>();
+  for (const message of messages) {
+    for (const call of message.tool_calls ?? []) latest.set(call.id, call);
+    const call = message.role === "tool" ? latest.get(message.call_id) : undefined;
+    if (call) results.set(call, message);
+  }
+  return results;
+}
+
+export function Chat(view: ThreadView) {
+  const { head, live, busy } = view;
+  const [limit, setLimit] = useState(100);
+  useFollowEnd();
+  const field = conversationField(view);
+  if (field === undefined) return <Empty icon="talk" title="This thread’s state has no conversation" />;
+
+  const stored = messagesIn(member(head.values, field)) ?? [];
+  const known = new Set(stored.map((message) => message.id));
+  const streamed = [...live.messages.values()].filter((message) => !known.has(message.id));
+  // A subgraph's messages show its progress, until the thread's own conversation moves on.
+  const lastOwn = [...live.messages.values()].findLastIndex((message) => !message.nested);
+  const passed = new Set(
+    [...live.messages.values()].slice(0, Math.max(lastOwn, 0)).filter((message) => message.nested),
+  );
+  const all = [...stored, ...streamed.filter((message) => !passed.has(message))];
+  const results = resultsOf(all);
+  const paired = new Set(results.values());
+  const shown = all.filter((message) => !paired.has(message));
+  return (
+    <div class="chat">
+      {shown.length > limit && <Button onClick={() => setLimit(limit * 3)}>Show earlier messages</Button>}
+      {shown.length === 0 && <Empty icon="talk" title="No messages yet" />}
+      <div class="stack wide" role="log">
+        {shown.slice(-limit).map((message) => (
+          <Bubble
+            key={message.id}
+            message={message}
+            nested={!known.has(message.id) && live.messages.get(message.id)?.nested}
+            resultOf={(call) => results.get(call)}
+          />
+        ))}
+      </div>
+      {busy && <output class="status running muted">Working…</output>}
+      <OpenQuestions {...view} />
+      <Composer view={view} field={field} />
+    </div>
+  );
+}

@@ -1,0 +1,103 @@
+import { useState } from "preact/hooks";
+import { apiPath } from "../../api/client";
+import { topologyAt } from "../../api/graphs";
+import type { Diff, Moment, Snapshot } from "../../api/types";
+import { absolute, pathName, visible } from "../../lib/format";
+import { useLoad } from "../../lib/load";
+import { amend, go, link, numberIn } from "../../lib/route";
+import { Button, Panel } from "../../parts/basics";
+import { Await, announce } from "../../parts/states";
+import { Tree } from "../../parts/Value";
+import { Changes } from "./Changes";
+import type { ThreadView } from "./context";
+import { StateDialog, type Verb } from "./StateDialog";
+
+export function momentName(moment: Moment): string {
+  return moment.next.length > 0 ? `Before ${visible(moment.next.join(", "))}` : "Finished";
+}
+
+function Verbs({ view, snapshot }: { view: ThreadView; snapshot: Snapshot }) {
+  const { thread, head, graph, busy, route } = view;
+  const [verb, setVerb] = useState<Verb>();
+  if (!graph) return null;
+  const current = snapshot.checkpoint.id === head.checkpoint.id;
+  const editable = topologyAt(graph.topology, snapshot.checkpoint) !== undefined;
+  const done = () => {
+    announce(verb === "edit" ? "The state was changed." : "A new branch has started.");
+    go(link(["threads", thread.thread_id, "history"], { subgraphs: route.query.has("subgraphs") }));
+  };
+  return (
+    <div class="row">
+      <Button icon="replay" disabled={busy} onClick={() => setVerb("replay")}>
+        Replay…
+      </Button>
+      <Button icon="fork" disabled={busy || !editable} onClick={() => setVerb("fork")}>
+        Fork…
+      </Button>
+      <Button icon="edit" disabled={busy || !editable} onClick={() => setVerb(current ? "edit" : "branch")}>
+        Edit…
+      </Button>
+      {!editable && (
+        <small class="muted">Only a subgraph that its node declares in NodeConfig.Calls can be changed here.</small>
+      )}
+      {verb && (
+        <StateDialog
+          verb={verb}
+          view={view}
+          at={verb === "edit" ? head : snapshot}
+          onClose={() => setVerb(undefined)}
+          onDone={done}
+        />
+      )}
+    </div>
+  );
+}
+
+function Comparison({ view: { route, thread }, id }: { view: ThreadView; id: number }) {
+  const base = numberIn(route, "base");
+  const from = base === id ? 0 : base;
+  const loaded = useLoad<Diff>(apiPath(["fermata", "threads", thread.thread_id, "diff"], { from, to: id }));
+  const since = loaded.data?.from;
+  const tools = (
+    <a class="button quiet" href={amend(route, { base: base ? 0 : id, at: id })}>
+      {base ? `Stop comparing with #${base}` : "Compare others with this"}
+    </a>
+  );
+  return (
+    <Panel title={since ? `Changes since #${since}` : "Changes"} tools={tools}>
+      <Await loaded={loaded}>{({ changes }) => <Changes changes={changes} />}</Await>
+    </Panel>
+  );
+}
+
+export function Checkpoint({ view, id }: { view: ThreadView; id: number }) {
+  const { thread_id: thread } = view.thread;
+  const loaded = useLoad<Snapshot>(apiPath(["fermata", "threads", thread, "snapshot"], { checkpoint: id }));
+  return (
+    <div class="stack wide checkpoint">
+      <Await loaded={loaded}>
+        {(snapshot) => {
+          const moment = snapshot.checkpoint;
+          return (
+            <>
+              <Panel title={`#${id} · ${momentName(moment)}`}>
+                <div class="stack">
+                  <p class="muted">
+                    {moment.path.length > 0 && `Inside ${visible(`${pathName(moment.path)} › ${moment.graph}`)} · `}
+                    {moment.time && `${absolute(moment.time)} · `}
+                    <a href={link(["threads", thread, "trace"], { run: moment.run_id })}>trace of its run</a>
+                  </p>
+                  <Verbs view={view} snapshot={snapshot} />
+                </div>
+              </Panel>
+              <Comparison view={view} id={id} />
+              <Panel title="State">
+                <Tree value={snapshot.values} />
+              </Panel>
+            </>
+          );
+        }}
+      </Await>
+    </div>
+  );
+}
