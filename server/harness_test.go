@@ -47,7 +47,10 @@ func inMemory(t *testing.T, config server.Config) api {
 
 func serve(t *testing.T, f stores.Fixture, w *world, config server.Config) api {
 	t.Helper()
-	config.Store, config.Logger = f.Open(t), cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	if config.Store == nil {
+		config.Store = f.Open(t)
+	}
 	if config.Graphs == nil {
 		config.Graphs = w.graphs()
 	}

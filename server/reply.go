@@ -89,12 +89,15 @@ func (c *call) gone(err error) bool {
 // refuse answers with an error. Once a reply has begun it breaks the connection
 // instead, which makes clients reconnect rather than take the reply for whole.
 func (s *Server) refuse(c *call, err error) {
-	if c.gone(err) {
-		return
+	if c.gone(err) && classify(err) == nil {
+		err = wire.Errorf(wire.CodeUnavailable, "the request was cut short")
 	}
 	refusal := s.explain(c.ctx, err)
 	if c.started {
-		panic(http.ErrAbortHandler)
+		if c.r.Context().Value(http.ServerContextKey) != nil { // only an http.Server recovers from this
+			panic(http.ErrAbortHandler)
+		}
+		return
 	}
 	c.status, c.members = refusal.Code.Status(), nil
 	switch c.status {
