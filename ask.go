@@ -81,7 +81,7 @@ func AskWith[T any](ctx context.Context, question any, options AskOptions[T]) (a
 }
 
 func (o *AskOptions[T]) describe(q *journal.Question) (err error) {
-	if err := codec.CheckType(reflect.TypeFor[T](), nil); err != nil {
+	if err := codec.CheckType(reflect.TypeFor[T]()); err != nil {
 		return misuse("the answer: %w", err)
 	}
 	if o.Schema == nil {

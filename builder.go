@@ -3,7 +3,6 @@ package fermata
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	"github.com/fermata/fermata/internal/plan"
@@ -64,31 +63,17 @@ func (b *Builder[S]) Edge(from, to string) {
 // Route runs, after from, the target that choose returns. It sees the step's
 // start plus from's own writes, and must not write.
 func (b *Builder[S]) Route(from string, choose func(s *S) string, targets ...string) {
-	var chooseAll func(*S) []string
-	if choose != nil {
-		chooseAll = func(s *S) []string { return []string{choose(s)} }
-	}
-	b.RouteAll(from, chooseAll, targets...)
+	targets = b.draft.declareRoute(from, choose != nil, targets)
+	b.draft.addRoute(from, func(draft any, chosen []plan.Task) ([]plan.Task, error) {
+		return appendRouted(chosen, targets, choose(draft.(*S)))
+	})
 }
 
 // RouteAll is [Builder.Route] for choosing any number of targets.
 func (b *Builder[S]) RouteAll(from string, choose func(s *S) []string, targets ...string) {
-	if choose == nil || len(targets) == 0 {
-		b.draft.problemf("the route from %q needs a function and the targets that it may return", from)
-		return
-	}
-	targets = slices.Clone(targets)
-	b.draft.addEdges(from, targets, EdgeRoute)
+	targets = b.draft.declareRoute(from, choose != nil, targets)
 	b.draft.addRoute(from, func(draft any, chosen []plan.Task) ([]plan.Task, error) {
-		for _, to := range choose(draft.(*S)) {
-			if !slices.Contains(targets, to) {
-				return nil, misuse("the route returned %q, which is not among its targets %q", to, targets)
-			}
-			if to != End {
-				chosen = append(chosen, plan.Task{Node: to})
-			}
-		}
-		return chosen, nil
+		return appendRouted(chosen, targets, choose(draft.(*S))...)
 	})
 }
 
@@ -138,45 +123,4 @@ func Workflow[S any](name string, run func(ctx context.Context, s *S) error) (*G
 	b.Edge(Start, name)
 	b.Edge(name, End)
 	return b.Compile()
-}
-
-// blueprint is what a builder has been told, without its type parameter.
-type blueprint struct {
-	name       string
-	nodes      []node
-	edges      []Edge
-	joins      []plan.Join
-	routes     []namedRoute
-	configs    []namedConfig
-	renames    []rename
-	migrations []migration
-	onAbandon  func(draft any, results []Recorded) error
-	problems   []error
-}
-
-type (
-	// route appends the tasks that it chooses, given a finished task's draft.
-	route      func(draft any, chosen []plan.Task) ([]plan.Task, error)
-	namedRoute struct {
-		from  string
-		route route
-	}
-	namedConfig struct {
-		node string
-		nodeConfig
-	}
-)
-
-func (b *blueprint) addEdges(from string, targets []string, kind EdgeKind) {
-	for _, to := range targets {
-		b.edges = append(b.edges, Edge{from, to, kind})
-	}
-}
-
-func (b *blueprint) addRoute(from string, r route) {
-	b.routes = append(b.routes, namedRoute{from, r})
-}
-
-func (b *blueprint) problemf(format string, args ...any) {
-	b.problems = append(b.problems, fmt.Errorf(format, args...))
 }

@@ -25,7 +25,10 @@ func claimCall(ctx context.Context, kind journal.CallKind, name string) (claim, 
 	if s == nil {
 		return claim{}, misuse("Ask, Do, Go and Call need the context of a running node")
 	}
-	by := goroutine.Current()
+	var by goroutine.ID
+	if !s.isTask() || !s.task.node.shared || s.variant != "" { // a Subgraph node runs no code of the user's
+		by = goroutine.Current()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	use := s.names[callName{kind, name}]
@@ -44,10 +47,7 @@ func claimCall(ctx context.Context, kind journal.CallKind, name string) (claim, 
 	case len(name) > maxCallNameBytes:
 		return claim{}, s.doom(misuse("the name of a call is over %d bytes", maxCallNameBytes))
 	}
-	if s.names == nil {
-		s.names, s.inside = map[callName]nameUse{}, map[goroutine.ID]bool{}
-	}
-	s.names[callName{kind, name}] = nameUse{use.count + 1, by}
+	s.keep().names[callName{kind, name}] = nameUse{use.count + 1, by}
 	s.inFlight.Add(1)
 	return claim{s, journal.Key{Kind: kind, Name: name, Occurrence: use.count, Variant: s.variant}, by}, nil
 }
@@ -61,7 +61,7 @@ func (c claim) action() *journal.Action {
 // doom makes the attempt fail even if the error is ignored. The caller holds mu.
 func (s *scope) doom(err error) error {
 	if s.fatal == nil {
-		s.fatal = err
+		s.keep().fatal = err
 	}
 	return err
 }
@@ -82,7 +82,7 @@ func (s *scope) occupy(id goroutine.ID) (leave func()) {
 func (s *scope) report(call *journal.Action, outcome journal.Outcome, err error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch outcome {
+	switch s.keep(); outcome {
 	case journal.Done:
 		return nil
 	case journal.Paused, journal.Held:
@@ -100,7 +100,7 @@ func (s *scope) deliver(to goroutine.ID, err error) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if !slices.Contains(s.halted, to) {
-			s.halted = append(s.halted, to)
+			s.keep().halted = append(s.halted, to)
 		}
 	}
 	return err

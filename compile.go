@@ -100,7 +100,9 @@ func (c *compiler) configure(configs []namedConfig) {
 		}
 		seen[n.name] = true
 		n.nodeConfig = config.nodeConfig
-		c.wiring.Deferred[n.name] = n.deferred
+		if n.deferred {
+			c.wiring.Deferred[n.name] = true
+		}
 		for _, graph := range config.declared {
 			if child := programOf(graph); child != nil {
 				n.calls = append(slices.Clip(n.calls), child)

@@ -65,7 +65,7 @@ type effect struct {
 
 func claimEffect[T any](ctx context.Context, name string, options *DoOptions) (claim, error) {
 	// Finding out after the effect that its result cannot be kept would be too late.
-	if err := codec.CheckType(reflect.TypeFor[T](), nil); err != nil {
+	if err := codec.CheckType(reflect.TypeFor[T]()); err != nil {
 		return claim{}, misuse("the result of %q: %w", name, err)
 	}
 	if options.Timeout < 0 || !options.Retry.valid() {

@@ -82,12 +82,18 @@ type TaskInfo struct {
 	Attempt int
 }
 
-// Info returns the task that a context belongs to, if any.
+// Info returns the running task that a context belongs to, if any.
 func Info(ctx context.Context) (info TaskInfo, ok bool) {
-	if s := scopeOf(ctx); s != nil {
-		return s.task.info(), true
+	s := scopeOf(ctx)
+	if s == nil {
+		return info, false
 	}
-	return info, false
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return info, false
+	}
+	return s.task.info(), true
 }
 
 // Path is a chain of tasks, each running the graph that the next is in.

@@ -59,7 +59,8 @@ func (s *scope) adopt(f *future) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closed {
-		f.scope, s.futures = s, append(s.futures, f)
+		books := s.keep()
+		f.scope, books.futures = s, append(books.futures, f)
 	}
 }
 
@@ -73,7 +74,7 @@ func (f *future) end(value json.RawMessage, err error) {
 func (f *Future[T]) Wait() (T, error) {
 	<-f.done
 	f.awaited.Store(true)
-	if f.err != nil && f.scope != nil {
+	if f.err != nil && !f.failed && f.scope != nil {
 		return *new(T), f.scope.deliver(goroutine.Current(), f.err)
 	}
 	return decodeResult[T](f.name, f.value, f.err)

@@ -55,7 +55,7 @@ func Note(ctx context.Context, key string, value any) {
 	defer s.mu.Unlock()
 	if !s.closed {
 		if s.notes == nil {
-			s.notes = map[string]json.RawMessage{}
+			s.keep().notes = map[string]json.RawMessage{}
 		}
 		s.notes[key] = data
 	}

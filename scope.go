@@ -28,9 +28,15 @@ type scope struct {
 	outcome journal.Outcome
 	err     error
 
+	mu     sync.Mutex
+	closed bool
+	// books is blankBooks until keep is called: most attempts make no calls.
+	*books
+}
+
+// books are what a scope knows of its calls. Its mu guards them.
+type books struct {
 	inFlight sync.WaitGroup
-	mu       sync.Mutex
-	closed   bool
 	names    map[callName]nameUse
 	// inside are the goroutines that are within one of its calls.
 	inside map[goroutine.ID]bool
@@ -45,6 +51,17 @@ type scope struct {
 	// fatal fails the attempt whatever the function returns.
 	fatal error
 	notes map[string]json.RawMessage
+}
+
+// blankBooks is shared, and never written to.
+var blankBooks = new(books)
+
+// keep returns the books for writing. The caller holds mu.
+func (s *scope) keep() *books {
+	if s.books == blankBooks {
+		s.books = &books{names: map[callName]nameUse{}, inside: map[goroutine.ID]bool{}}
+	}
+	return s.books
 }
 
 type (
@@ -86,7 +103,7 @@ func (s *scope) finished() bool { return s.outcome == journal.Done || s.outcome 
 
 // child returns the scope for an attempt at one of s's calls.
 func (s *scope) child(call *journal.Action) *scope {
-	return &scope{task: s.task, action: call, depth: s.depth + 1}
+	return &scope{task: s.task, action: call, depth: s.depth + 1, books: blankBooks}
 }
 
 func (s *scope) key() string {
@@ -105,7 +122,11 @@ func (s *scope) enter(ctx context.Context, timeout time.Duration, function func(
 	err := protect(function)
 	s.mu.Lock()
 	s.closed = true
+	blank := s.books == blankBooks
 	s.mu.Unlock()
+	if blank && err == nil {
+		return journal.Done, nil
+	}
 	s.inFlight.Wait()
 
 	outcome, err := s.verdict(err)

@@ -172,7 +172,7 @@ func (l *level) gather(ran []*task) (next any, merged []delta.Op, err error) {
 
 func (l *level) nextPosition() (plan.Position, error) {
 	var one [1]plan.Finished
-	finished := one[:0]
+	finished := slices.Grow(one[:0], len(l.frame.Tasks))
 	for i := range l.frame.Tasks {
 		task := &l.frame.Tasks[i]
 		if len(task.Exit) > 0 {

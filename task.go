@@ -15,10 +15,8 @@ type task struct {
 	scope
 	level *level
 	node  *node
-	// step and number are kept here because the frame and the action move on.
-	step, number int
-	draft        state.Draft
-	loan         loan
+	draft state.Draft
+	loan  loan
 
 	// What the node chose from inside, guarded by scope.mu.
 	chose  []plan.Task
@@ -26,8 +24,13 @@ type task struct {
 	memory journal.Memories
 
 	update state.Update
-	// path and interrupts are worked out only for those who watch.
-	path       Path
+	// watched is worked out only if there is a listener or an interceptor.
+	watched *watched
+}
+
+// watched is kept apart from the task's action, which moves on when the step ends.
+type watched struct {
+	info       TaskInfo
 	interrupts []Interrupt
 }
 
@@ -69,17 +72,17 @@ func (l *level) runTask(ctx context.Context, action *journal.Action) *task {
 
 // unstarted stands for an attempt that an error or a cancellation prevented.
 func (l *level) unstarted(ctx context.Context, action *journal.Action, err error) *task {
-	return &task{level: l, scope: scope{action: action, outcome: failedOrCancelled(ctx), err: err}}
+	return &task{level: l, scope: scope{action: action, outcome: failedOrCancelled(ctx), err: err, books: blankBooks}}
 }
 
 func (l *level) newTask(action *journal.Action, n *node) *task {
-	t := &task{level: l, node: n, step: l.frame.Step, number: action.Attempts + 1}
-	t.task, t.action = t, action
+	t := &task{level: l, node: n}
+	t.task, t.action, t.books = t, action, blankBooks
 	if l.caller != nil {
 		t.depth = l.caller.depth + 1
 	}
 	if l.listener != nil || len(l.options.Interceptors) > 0 {
-		t.path = pathOf(l.log.Machine.Path(action))
+		t.watched = &watched{info: t.info()}
 	}
 	l.program.schema.Begin(&t.draft, l.state)
 	return t
@@ -103,7 +106,7 @@ func (t *task) attempt(ctx context.Context, run nodeFunc, cacheable bool) {
 	}
 	t.write(&record)
 	if l.listener != nil {
-		t.interrupts = interruptsOf(l.log.Machine.Interrupts(t.action.Open()))
+		t.watched.interrupts = interruptsOf(l.log.Machine.Interrupts(t.action.Open()))
 	}
 }
 
@@ -165,15 +168,14 @@ func (t *task) failure() error {
 }
 
 func (t *task) info() TaskInfo {
+	if t.watched != nil {
+		return t.watched.info
+	}
 	l := t.level
-	info := TaskInfo{
-		Thread: l.thread, RunID: l.id, Graph: l.program.name, Node: t.node.name, Step: t.step,
-		Path: t.path, Item: t.action.Item, Attempt: t.number,
+	return TaskInfo{
+		Thread: l.thread, RunID: l.id, Graph: l.program.name, Node: t.node.name, Step: l.frame.Step,
+		Path: pathOf(l.log.Machine.Path(t.action)), Item: t.action.Item, Attempt: t.action.Attempts + 1,
 	}
-	if info.Path == nil {
-		info.Path = pathOf(l.log.Machine.Path(t.action))
-	}
-	return info
 }
 
 // announceEnd streams how the attempt ended, unless none was made.
@@ -185,5 +187,5 @@ func (t *task) announceEnd() {
 	if t.finished() {
 		t.level.listener.send(UpdateEvent{info, writesOf(t.update.Ops)})
 	}
-	t.level.listener.send(TaskEndEvent{info, Outcome(t.outcome), t.err, t.interrupts})
+	t.level.listener.send(TaskEndEvent{info, Outcome(t.outcome), t.err, t.watched.interrupts})
 }

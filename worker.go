@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/plan"
@@ -31,7 +32,7 @@ func NewWorker[S, T any](b *Builder[S], name string, run func(ctx context.Contex
 			return run(ctx, draft.(*S), item)
 		}
 	}
-	if err := codec.CheckType(reflect.TypeFor[T](), nil); err != nil {
+	if err := codec.CheckType(reflect.TypeFor[T]()); err != nil {
 		b.draft.problemf("the items of worker %q: %w", name, err)
 	}
 	b.draft.nodes = append(b.draft.nodes, n)
@@ -64,8 +65,9 @@ func (w Worker[S, T]) Send(ctx context.Context, items ...T) error {
 }
 
 func (w Worker[S, T]) appendSends(tasks []plan.Task, items []T) ([]plan.Task, error) {
+	tasks, values := slices.Grow(tasks, len(items)), reflect.ValueOf(items)
 	for i := range items {
-		item, err := codec.MarshalValue(reflect.ValueOf(items).Index(i))
+		item, err := codec.MarshalValue(values.Index(i))
 		if err != nil {
 			return nil, misuse("item %d sent to %q: %w", i, w.name, err)
 		}

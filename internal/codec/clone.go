@@ -51,8 +51,8 @@ func detached(v reflect.Value) reflect.Value {
 }
 
 func detachElements(v reflect.Value) {
-	if kind := v.Type().Elem().Kind(); kind < reflect.Array || kind == reflect.String {
-		return // scalars
+	if Flat(v.Type().Elem()) {
+		return
 	}
 	for i := range v.Len() {
 		Detach(v.Index(i))
@@ -63,16 +63,14 @@ func detachStruct(v reflect.Value) {
 	if v.Type() == reflect.TypeFor[time.Time]() {
 		return // immutable
 	}
-	opaque := false
-	for field, value := range v.Fields() {
-		if hidden(field) {
-			opaque = true
-		} else if name, _ := JSONName(field); name != "" {
-			Detach(value)
+	s := shapeOf(v.Type())
+	for _, field := range s.fields {
+		if !field.hidden {
+			Detach(v.Field(field.index))
 		}
 	}
 	// Only its own encoding reaches the insides of a type such as big.Int.
-	if opaque && v.CanSet() && SelfEncoding(v.Type()) && !v.IsZero() {
+	if s.opaque && s.selfEncoding && v.CanSet() && !v.IsZero() {
 		fresh := reflect.New(v.Type())
 		if data, err := Encode(nil, v.Addr().Interface()); err == nil && Unmarshal(data, fresh.Interface()) == nil {
 			v.Set(fresh.Elem())

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 )
@@ -86,7 +87,19 @@ func Encode(dst []byte, v any) ([]byte, error) {
 
 // Unmarshal decodes stored data. Numbers inside interfaces become json.Number.
 func Unmarshal(data []byte, into any) error {
-	return decode(data, into, false)
+	if n, ok := into.(*int); ok && len(data) > 0 && data[0] > '0' {
+		if parsed, err := strconv.Atoi(string(data)); err == nil {
+			*n = parsed
+			return nil
+		}
+	}
+	if t := reflect.TypeOf(into); t == nil || shapeOf(t).loose() {
+		return decode(data, into, false)
+	}
+	if err := json.Unmarshal(data, into); err != nil { // it needs no buffer
+		return &Error{Err: err}
+	}
+	return nil
 }
 
 // UnmarshalInput decodes data from outside, refusing unknown members and data
@@ -150,19 +163,20 @@ func appendSimple(dst []byte, v reflect.Value) ([]byte, bool) {
 	if !v.IsValid() {
 		return append(dst, "null"...), true
 	}
-	if v.Type().PkgPath() != "" {
-		return dst, false // a named type may encode itself
-	}
-	switch kind := v.Kind(); {
-	case kind == reflect.Bool:
-		return strconv.AppendBool(dst, v.Bool()), true
-	case v.CanInt():
+	switch v.Type() {
+	case reflect.TypeFor[int](), reflect.TypeFor[int64]():
 		return strconv.AppendInt(dst, v.Int(), 10), true
-	case kind == reflect.String && v.Len() < MaxBytes/8 && utf8.ValidString(v.String()):
-		return AppendString(dst, v.String()), true
-	case kind == reflect.Slice && v.Len() == 1 && v.Type().Elem().Kind() != reflect.Slice:
-		dst, ok := appendSimple(append(dst, '['), v.Index(0))
-		return append(dst, ']'), ok
+	case reflect.TypeFor[bool]():
+		return strconv.AppendBool(dst, v.Bool()), true
+	case reflect.TypeFor[string]():
+		if text := v.String(); len(text) < MaxBytes/8 && utf8.ValidString(text) {
+			return AppendString(slices.Grow(dst, len(text)+len(`""]`)), text), true
+		}
+	case reflect.TypeFor[[]int](), reflect.TypeFor[[]string]():
+		if v.Len() == 1 {
+			dst, ok := appendSimple(append(dst, '['), v.Index(0))
+			return append(dst, ']'), ok
+		}
 	}
 	return dst, false
 }

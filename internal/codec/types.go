@@ -7,17 +7,66 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"sync"
 )
 
-// SelfEncoding reports whether t brings its own JSON form.
-func SelfEncoding(t reflect.Type) bool {
-	if t.Kind() == reflect.Interface || t.Kind() == reflect.Pointer {
-		return false
-	}
-	p := reflect.PointerTo(t)
-	return p.NumMethod() > 0 &&
-		(p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]()))
+// shape is what walking a value needs to know about its type.
+type shape struct {
+	selfEncoding bool
+	// unstorable judges the type itself, and not the types inside it.
+	unstorable error
+	// fields are those of a struct that are not left out on purpose.
+	fields []structField
+	// opaque is set for a struct with fields that reflection cannot set.
+	opaque bool
+
+	flat  func() bool
+	loose func() bool // it may hold an interface
+	check func() error
 }
+
+type structField struct {
+	index  int
+	name   string
+	hidden bool
+}
+
+// shapes memoises shapeOf, as reflection on types is slow.
+var shapes sync.Map
+
+func shapeOf(t reflect.Type) *shape {
+	if known, ok := shapes.Load(t); ok {
+		return known.(*shape)
+	}
+	s := &shape{
+		selfEncoding: selfEncoding(t),
+		unstorable:   unstorable(t),
+		flat:         sync.OnceValue(func() bool { return flat(t) }),
+		loose:        sync.OnceValue(func() bool { return loose(t) }),
+		check:        sync.OnceValue(func() error { return CheckEach(t, nil) }),
+	}
+	if t.Kind() == reflect.Struct {
+		for field := range t.Fields() {
+			hidden := !field.IsExported() && (!field.Anonymous || field.Type.Kind() != reflect.Struct)
+			s.opaque = s.opaque || hidden
+			if name, _ := JSONName(field); name != "" {
+				s.fields = append(s.fields, structField{field.Index[0], name, hidden})
+			}
+		}
+	}
+	shapes.Store(t, s)
+	return s
+}
+
+// SelfEncoding reports whether t brings its own JSON form.
+func SelfEncoding(t reflect.Type) bool { return shapeOf(t).selfEncoding }
+
+// Flat reports whether a value of type t is copied whole by assignment and
+// comes back from JSON just as it was.
+func Flat(t reflect.Type) bool { return shapeOf(t).flat() }
+
+// CheckType reports, with an [*Error], a part of t that can never be stored.
+func CheckType(t reflect.Type) error { return shapeOf(t).check() }
 
 // JSONName returns a field's name in JSON and whether its tag gave it. The name
 // is empty for a field that is left out on purpose.
@@ -32,32 +81,49 @@ func JSONName(field reflect.StructField) (name string, tagged bool) {
 	return field.Name, false
 }
 
-// Flat reports whether a value of type t is copied whole by assignment and
-// comes back from JSON just as it was.
-func Flat(t reflect.Type) bool {
-	if SelfEncoding(t) {
+func selfEncoding(t reflect.Type) bool {
+	if t.Kind() == reflect.Interface || t.Kind() == reflect.Pointer {
 		return false
 	}
-	switch t.Kind() {
-	case reflect.Array:
+	p := reflect.PointerTo(t)
+	return p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+func flat(t reflect.Type) bool {
+	switch s := shapeOf(t); {
+	case s.selfEncoding:
+		return false
+	case t.Kind() == reflect.Array:
 		return Flat(t.Elem())
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if name, _ := JSONName(field); name == "" || !Flat(field.Type) {
+	case t.Kind() == reflect.Struct:
+		for _, field := range s.fields {
+			if !Flat(t.Field(field.index).Type) {
 				return false
 			}
 		}
-		return true
-	case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
-		return false
+		return len(s.fields) == t.NumField()
 	default:
-		return true
+		kind := t.Kind()
+		return kind != reflect.Pointer && kind != reflect.Slice && kind != reflect.Map && kind != reflect.Interface
 	}
 }
 
-// CheckType reports, with an [*Error], a part of t that can never be stored.
-// It also asks refuse, if not nil, about every type that it meets.
-func CheckType(t reflect.Type, refuse func(reflect.Type) error) error {
+var errLoose = errors.New("an interface")
+
+// loose errs towards true: it also holds for a type that cannot be stored.
+func loose(t reflect.Type) bool {
+	return CheckEach(t, func(part reflect.Type) error {
+		decodesItself := reflect.PointerTo(part).Implements(reflect.TypeFor[json.Unmarshaler]())
+		if part.Kind() == reflect.Interface || SelfEncoding(part) && !decodesItself {
+			return errLoose
+		}
+		return nil
+	}) != nil
+}
+
+// CheckEach is [CheckType] that also asks refuse, if not nil, about every type
+// that it meets.
+func CheckEach(t reflect.Type, refuse func(reflect.Type) error) error {
 	checker := typeChecker{seen: map[reflect.Type]bool{}, refuse: refuse}
 	return checker.check(t, "")
 }
@@ -77,27 +143,21 @@ func (c typeChecker) check(t reflect.Type, path string) error {
 			return &Error{path, err}
 		}
 	}
-	if SelfEncoding(t) {
+	s := shapeOf(t)
+	switch kind := t.Kind(); {
+	case s.selfEncoding:
 		return nil
-	}
-	if err := unstorable(t); err != nil {
-		return &Error{path, err}
-	}
-	switch t.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+	case s.unstorable != nil:
+		return &Error{path, s.unstorable}
+	case kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Array || kind == reflect.Map:
 		return c.check(t.Elem(), path)
-	case reflect.Struct:
-		for field := range t.Fields() {
-			name, _ := JSONName(field)
-			if name == "" {
-				continue
-			}
-			if hidden(field) {
-				return &Error{path + "." + name, ErrUnexported}
-			}
-			if err := c.check(field.Type, path+"."+name); err != nil {
-				return err
-			}
+	}
+	for _, field := range s.fields {
+		if field.hidden {
+			return &Error{path + "." + field.name, ErrUnexported}
+		}
+		if err := c.check(t.Field(field.index).Type, path+"."+field.name); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -106,11 +166,6 @@ func (c typeChecker) check(t reflect.Type, path string) error {
 // ErrUnexported is a struct field that JSON would drop in silence.
 var ErrUnexported = errors.New("an unexported field cannot be stored; export it")
 
-func hidden(field reflect.StructField) bool {
-	return !field.IsExported() && (!field.Anonymous || field.Type.Kind() != reflect.Struct)
-}
-
-// unstorable judges t itself, and not the types inside it.
 func unstorable(t reflect.Type) error {
 	switch t.Kind() {
 	case reflect.Func, reflect.Chan, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
@@ -121,7 +176,7 @@ func unstorable(t reflect.Type) error {
 		}
 	case reflect.Map:
 		key := reflect.Zero(t.Key())
-		if key.Kind() != reflect.String && !key.CanInt() && !key.CanUint() && !SelfEncoding(t.Key()) {
+		if key.Kind() != reflect.String && !key.CanInt() && !key.CanUint() && !selfEncoding(t.Key()) {
 			return fmt.Errorf("a map with keys of type %s cannot be stored", t.Key())
 		}
 	}

@@ -23,15 +23,19 @@ func (w walker) value(v reflect.Value) error {
 }
 
 func (w walker) visit(v reflect.Value) *Error {
-	if !v.IsValid() || !w.textOnly && SelfEncoding(v.Type()) {
+	if !v.IsValid() {
+		return nil
+	}
+	s := shapeOf(v.Type())
+	if s.selfEncoding && !w.textOnly {
 		return nil
 	}
 	// Pointers and interfaces are steps here but not in JSON, hence the slack.
 	if w.depth++; w.depth > 3*MaxDepth {
 		return &Error{Err: errTooDeep}
 	}
-	if err := unstorable(v.Type()); err != nil && !w.textOnly {
-		return &Error{Err: err}
+	if s.unstorable != nil && !w.textOnly {
+		return &Error{Err: s.unstorable}
 	}
 	switch v.Kind() {
 	case reflect.String:
@@ -49,7 +53,7 @@ func (w walker) visit(v reflect.Value) *Error {
 	case reflect.Map:
 		return w.entries(v)
 	case reflect.Struct:
-		return w.fields(v)
+		return w.fields(v, s.fields)
 	}
 	return nil
 }
@@ -78,17 +82,16 @@ func (w walker) entries(v reflect.Value) *Error {
 	return nil
 }
 
-func (w walker) fields(v reflect.Value) *Error {
-	for field, value := range v.Fields() {
-		name, _ := JSONName(field)
-		if name == "" || hidden(field) && w.textOnly {
+func (w walker) fields(v reflect.Value, fields []structField) *Error {
+	for _, field := range fields {
+		if field.hidden && w.textOnly {
 			continue
 		}
-		if hidden(field) {
-			return &Error{"." + name, ErrUnexported}
+		if field.hidden {
+			return &Error{"." + field.name, ErrUnexported}
 		}
-		if err := w.visit(value); err != nil {
-			return w.under("."+name, err)
+		if err := w.visit(v.Field(field.index)); err != nil {
+			return w.under("."+field.name, err)
 		}
 	}
 	return nil

@@ -2,14 +2,11 @@ package journal
 
 import (
 	"encoding/json"
-	"fmt"
-	"reflect"
 	"strconv"
 
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/delta"
 	"github.com/fermata/fermata/internal/plan"
-	"github.com/fermata/fermata/store"
 )
 
 // Append appends the record's JSON to dst. The fields that every step writes are
@@ -45,7 +42,10 @@ func (r *Record) Append(dst []byte) ([]byte, error) {
 	return dst, nil
 }
 
-func (e *Extra) empty() bool { return reflect.ValueOf(e).Elem().IsZero() }
+func (e *Extra) empty() bool {
+	return e.Run == nil && e.Nonce == "" && e.From == 0 && e.Enter == nil && e.Rewrite == nil && e.Question == nil &&
+		e.Error == "" && e.Exit == nil && e.Waiting == nil && e.Notes == nil && e.Memory == nil && e.Snapshot == nil
+}
 
 func appendInt(dst []byte, name string, n int64) []byte {
 	if n == 0 {
@@ -94,31 +94,4 @@ func appendList[T any](dst []byte, name string, items []T, appendItem func([]byt
 	}
 	dst[len(dst)-1] = ']'
 	return dst
-}
-
-// entry is a record with its place in the journal.
-type entry struct {
-	Record
-	seq  int64
-	size int
-}
-
-func decode(stored store.Record) (*entry, error) {
-	e := &entry{seq: stored.Seq, size: len(stored.Data)}
-	err := json.Unmarshal(stored.Data, &e.Record)
-	switch {
-	case e.Format > Format:
-		return nil, fmt.Errorf("record %d has format %d, and this release reads %d: %w", e.seq, e.Format, Format, store.ErrNewerFormat)
-	case err != nil:
-		return nil, damaged(e.seq, err)
-	case e.Format < 1:
-		return nil, fmt.Errorf("%w: record %d has no format version", store.ErrCorrupt, e.seq)
-	case e.jumps() && (e.From < 0 || e.From >= e.seq):
-		return nil, fmt.Errorf("%w: record %d goes back to %d", store.ErrCorrupt, e.seq, e.From)
-	}
-	return e, nil
-}
-
-func damaged(seq int64, cause error) error {
-	return fmt.Errorf("%w: record %d: %w", store.ErrCorrupt, seq, cause)
 }

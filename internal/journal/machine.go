@@ -181,22 +181,25 @@ func (m *Memories) add(more Memories) {
 }
 
 func (f *Frame) setTasks(tasks []plan.Task) {
-	f.Tasks = make([]Action, len(tasks))
+	if len(f.Tasks) != len(tasks) { // a loop's steps can share one array
+		f.Tasks = make([]Action, len(tasks))
+	}
 	for i, task := range tasks {
-		f.Tasks[i].Name, f.Tasks[i].Item = task.Node, task.Item
+		f.Tasks[i] = Action{Name: task.Node, Item: task.Item}
 	}
 	f.numberTasks()
 }
 
 func (f *Frame) numberTasks() {
+	if len(f.Tasks) == 1 {
+		f.Tasks[0].owner = f
+		return
+	}
 	seen := map[string]int{}
 	for i := range f.Tasks {
 		task := &f.Tasks[i]
-		task.owner, task.index = f, i
-		if len(f.Tasks) > 1 {
-			task.occurrence = seen[task.Name]
-			seen[task.Name]++
-		}
+		task.owner, task.index, task.occurrence = f, i, seen[task.Name]
+		seen[task.Name]++
 	}
 }
 

@@ -57,6 +57,10 @@ type Finished struct {
 
 // Next returns the position after a step. The tasks come in task order.
 func (g *Graph) Next(backlog Backlog, finished []Finished) Position {
+	if only := finished; len(only) == 1 && len(only[0].Chose) == 1 && len(g.Joins) == 0 &&
+		len(g.Edges[only[0].Node]) == 0 && !g.Deferred[only[0].Chose[0].Node] {
+		return Position{Tasks: only[0].Chose, Backlog: Backlog{Deferred: backlog.Deferred}} // a loop's usual step
+	}
 	next := Position{Backlog: Backlog{Deferred: slices.Clone(backlog.Deferred)}}
 	for i, task := range finished {
 		if i == 0 || task.Node != finished[i-1].Node {
@@ -64,6 +68,7 @@ func (g *Graph) Next(backlog Backlog, finished []Finished) Position {
 				g.schedule(&next, Task{Node: to})
 			}
 		}
+		next.Tasks = slices.Grow(next.Tasks, len(task.Chose))
 		for _, chosen := range task.Chose {
 			g.schedule(&next, chosen)
 		}

@@ -18,7 +18,7 @@ import (
 // recursive type or one that encodes itself, the schema allows anything.
 func For(t reflect.Type) json.RawMessage {
 	overrides := map[reflect.Type]*jsonschema.Schema{}
-	_ = codec.CheckType(t, func(part reflect.Type) error {
+	_ = codec.CheckEach(t, func(part reflect.Type) error {
 		switch {
 		case part == reflect.TypeFor[time.Time]():
 			overrides[part] = &jsonschema.Schema{Type: "string", Format: "date-time"}

@@ -36,7 +36,7 @@ func (s *Schema) decodeField(f *Field, state any, data json.RawMessage) (err err
 	case f.Kind == KindPlain:
 		err = f.assign(state, data, codec.Unmarshal)
 	default:
-		r := s.reducer(f, state)
+		r := f.reducer(state)
 		err = r.UnmarshalJSON(data)
 		publish(r)
 	}
@@ -113,7 +113,7 @@ func (d *Draft) input(f *Field, data json.RawMessage) error {
 		d.Force(f.Name)
 		return f.assign(d.State, data, codec.UnmarshalInput)
 	}
-	r := d.schema.reducer(f, d.State)
+	r := f.reducer(d.State)
 	if !replace {
 		return r.input(data)
 	}
@@ -139,7 +139,7 @@ func (d *Draft) Become(target any) {
 		if f := &d.schema.Fields[i]; f.Kind == KindPlain {
 			f.in(d.State).Set(f.in(target))
 		} else {
-			d.schema.reducer(f, d.State).become(d.schema.reducer(f, target))
+			f.reducer(d.State).become(f.reducer(target))
 		}
 	}
 }

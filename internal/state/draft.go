@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/delta"
@@ -19,7 +20,7 @@ type Draft struct {
 	base   any
 	// forced lists plain fields that count as written whatever their value.
 	forced []int
-	guard  guard
+	guard  atomic.Pointer[guard] // nil until it is needed
 }
 
 // Update is what a draft wrote, in both stored and typed form.
@@ -34,7 +35,7 @@ func (s *Schema) Begin(d *Draft, base any) {
 	d.State, d.schema, d.base = s.Copy(base), s, base
 	for i := range s.Fields {
 		if f := &s.Fields[i]; f.Kind != KindPlain {
-			*s.reducer(f, d.State).marker() = mark{draft: d, field: int32(i)} //nolint:gosec // no struct has 2^31 fields
+			*f.reducer(d.State).marker() = mark{draft: d, field: int32(i)} //nolint:gosec // no struct has 2^31 fields
 		}
 	}
 }
@@ -51,7 +52,7 @@ func (d *Draft) Base() any { return d.base }
 
 // Writes returns what has been written so far, or an [*Error].
 func (d *Draft) Writes() (ops []delta.Op, err error) {
-	if err := d.guard.violation(); err != nil {
+	if err := d.guard.Load().violation(); err != nil {
 		return nil, err
 	}
 	for i := range d.schema.Fields {
@@ -70,12 +71,11 @@ func (d *Draft) Writes() (ops []delta.Op, err error) {
 
 func (d *Draft) appendPlain(ops []delta.Op, i int) ([]delta.Op, error) {
 	f := &d.schema.Fields[i]
-	before, after := f.in(d.base), f.in(d.State)
 	forced := slices.Contains(d.forced, i)
-	if !forced && f.equal(before, after) {
+	if !forced && (f.untouched(d.base, d.State) || f.equal(f.in(d.base), f.in(d.State))) {
 		return ops, nil
 	}
-	data, err := codec.MarshalValue(after)
+	data, err := codec.MarshalValue(f.in(d.State))
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (f *Field) equal(a, b reflect.Value) bool {
 
 func (d *Draft) appendReducer(ops []delta.Op, i int) ([]delta.Op, error) {
 	f := &d.schema.Fields[i]
-	r := d.schema.reducer(f, d.State)
+	r := f.reducer(d.State)
 	if m := r.marker(); m.draft != d || int(m.field) != i {
 		*m = mark{draft: d, field: int32(i), reset: true} //nolint:gosec // no struct has 2^31 fields
 	}
@@ -140,7 +140,7 @@ func (d *Draft) Replay(ops []delta.Op) (err error) {
 		switch f := d.schema.Field(ops[0].Field); {
 		case f == nil:
 		case f.Kind != KindPlain:
-			used, err = d.schema.reducer(f, d.State).replay(ops)
+			used, err = f.reducer(d.State).replay(ops)
 		case ops[0].Kind == delta.Set || ops[0].Kind == delta.Reset:
 			err = f.assign(d.State, ops[0].Value, codec.Unmarshal)
 		default:

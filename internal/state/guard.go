@@ -21,10 +21,15 @@ type guard struct {
 	broken atomic.Pointer[Error]
 }
 
+func (d *Draft) guarded() *guard {
+	d.guard.CompareAndSwap(nil, new(guard))
+	return d.guard.Load()
+}
+
 // Bar stops a goroutine from writing to the draft's reducer fields until lift
 // is called. An attempt makes the draft's End fail.
 func (d *Draft) Bar(id goroutine.ID) (lift func()) {
-	g := &d.guard
+	g := d.guarded()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.barred = append(g.barred, id)
@@ -48,15 +53,15 @@ func (d *Draft) Watch() (check func()) {
 	return func() {
 		for i := range d.schema.Fields {
 			if f := &d.schema.Fields[i]; f.Kind == KindPlain && !f.equal(f.in(before), f.in(d.State)) {
-				d.guard.broken.CompareAndSwap(nil, &Error{f.Name, ErrRecordedWrite})
+				d.guarded().broken.CompareAndSwap(nil, &Error{f.Name, ErrRecordedWrite})
 			}
 		}
 	}
 }
 
 func (d *Draft) allowWrite(field int) bool {
-	g := &d.guard
-	if g.active.Load() == 0 {
+	g := d.guard.Load()
+	if g == nil || g.active.Load() == 0 {
 		return true
 	}
 	id := goroutine.Current()
@@ -70,6 +75,9 @@ func (d *Draft) allowWrite(field int) bool {
 }
 
 func (g *guard) violation() error {
+	if g == nil {
+		return nil
+	}
 	if err := g.broken.Load(); err != nil {
 		return err
 	}

@@ -42,7 +42,7 @@ func (m *Merger) addField(f *Field, written any) error {
 	if f.Kind == KindReduced && !slices.Contains(m.reduced, f) {
 		m.reduced = append(m.reduced, f)
 	}
-	into, from := m.schema.reducer(f, m.state), m.schema.reducer(f, written)
+	into, from := f.reducer(m.state), f.reducer(written)
 	if !from.marker().reset {
 		return into.absorb(from)
 	}
@@ -55,7 +55,7 @@ func (m *Merger) addField(f *Field, written any) error {
 // user's reducer, since a document cannot work those out.
 func (m *Merger) End() (state any, merged []delta.Op, err error) {
 	for _, f := range m.reduced {
-		r := m.schema.reducer(f, m.state)
+		r := f.reducer(m.state)
 		if merged, err = r.appendWhole(merged, f.Name); err == nil && !f.exact {
 			err = r.UnmarshalJSON(merged[len(merged)-1].Value)
 			publish(r)

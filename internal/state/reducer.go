@@ -26,6 +26,7 @@ const (
 type Reducer interface {
 	json.Marshaler
 	json.Unmarshaler
+	relocatable
 
 	marker() *mark
 	// describe returns the kind and the type of the field's JSON.

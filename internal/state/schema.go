@@ -36,6 +36,7 @@ type Field struct {
 	goType reflect.Type
 	index  []int
 	exact  bool
+	place
 }
 
 // Error is a problem with one field.
@@ -108,24 +109,21 @@ func (s *Schema) addField(f Field) error {
 	if _, taken := s.byName[f.Name]; taken {
 		return errors.New("two fields have this JSON name")
 	}
-	refuse := s.refuseReducer
-	if r := s.reducerOfType(f.goType); r != nil {
-		f.Kind, f.JSONType = r.describe()
-		f.exact, refuse = r.exact(), nil
+	sample, refuse := s.Zero(), s.refuseReducer
+	f.place = placeOf(sample, f.in(sample), s.asReducer(f.in(sample).Addr().Interface()))
+	if f.core != nil {
+		f.Kind, f.JSONType = f.core.describe()
+		f.exact, refuse = f.core.exact(), nil
 	} else {
 		f.Kind, f.JSONType, f.exact = KindPlain, f.goType, codec.Flat(f.goType)
 	}
 	s.byName[f.Name] = len(s.Fields)
 	s.Fields = append(s.Fields, f)
-	return codec.CheckType(f.JSONType, refuse)
-}
-
-func (s *Schema) reducerOfType(t reflect.Type) Reducer {
-	return s.asReducer(reflect.New(t).Interface())
+	return codec.CheckEach(f.JSONType, refuse)
 }
 
 func (s *Schema) refuseReducer(t reflect.Type) error {
-	if s.reducerOfType(t) != nil {
+	if s.asReducer(reflect.New(t).Interface()) != nil {
 		return fmt.Errorf("a %s merges only as a field of the state itself, not inside another field", t)
 	}
 	return nil
@@ -133,6 +131,15 @@ func (s *Schema) refuseReducer(t reflect.Type) error {
 
 // Field returns the field with a JSON name, or nil.
 func (s *Schema) Field(name string) *Field {
+	const few = 8 // below this a scan beats a map
+	if len(s.Fields) < few {
+		for i := range s.Fields {
+			if s.Fields[i].Name == name {
+				return &s.Fields[i]
+			}
+		}
+		return nil
+	}
 	if i, ok := s.byName[name]; ok {
 		return &s.Fields[i]
 	}
@@ -151,12 +158,4 @@ func (s *Schema) Copy(state any) any {
 		}
 	}
 	return clone
-}
-
-func (f *Field) in(state any) reflect.Value {
-	return reflect.ValueOf(state).Elem().FieldByIndex(f.index)
-}
-
-func (s *Schema) reducer(f *Field, state any) Reducer {
-	return s.asReducer(f.in(state).Addr().Interface())
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"strconv"
 
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/delta"
@@ -45,7 +46,7 @@ func overflows[N Number](a, b N) bool {
 	return b > 0 && sum < a || b < 0 && sum > a || sum*0 != 0
 }
 
-func isFloat[N Number]() bool { return reflect.TypeFor[N]().Kind() == reflect.Float64 }
+func isFloat[N Number]() bool { return N(1)/2 != 0 }
 
 // marshalNumber sidesteps any encoding of N's own, as documents must add to it.
 func (s *Sum[N]) marshalNumber(n N) (json.RawMessage, error) {
@@ -54,10 +55,10 @@ func (s *Sum[N]) marshalNumber(n N) (json.RawMessage, error) {
 		return nil, errOverflow
 	case isFloat[N]():
 		return codec.Marshal(float64(n))
-	case n < 0 || int64(n) >= 0:
-		return codec.Marshal(int64(n))
+	case n < 0:
+		return strconv.AppendInt(nil, int64(n), 10), nil
 	default:
-		return codec.Marshal(uint64(n))
+		return strconv.AppendUint(nil, uint64(n), 10), nil
 	}
 }
 
