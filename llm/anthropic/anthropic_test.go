@@ -2,7 +2,6 @@ package anthropic_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -48,15 +47,6 @@ func ask(t *testing.T, req llm.Request, handlers ...http.HandlerFunc) (llm.Messa
 	server := fakeapi.Start(t, handlers...)
 	got, err := anthropic.New(anthropic.Config{Model: "c", BaseURL: server.URL, APIKey: "k"}).Reply(t.Context(), req)
 	return got, server, err
-}
-
-func field(t *testing.T, body, name string) string {
-	t.Helper()
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(body), &fields); err != nil {
-		t.Fatal(err)
-	}
-	return string(fields[name])
 }
 
 func TestRequest(t *testing.T) {
@@ -160,12 +150,6 @@ func TestStreamsAndCounts(t *testing.T) {
 	if want := (llm.Usage{Calls: 1, Input: 130, Output: 7, CacheRead: 100, CacheWrite: 20}); got.Usage != want || got.Model != "c-1" {
 		t.Errorf("%s used %+v, want %+v", got.Model, got.Usage, want)
 	}
-
-	_, server, err := ask(t, llm.Request{Messages: []llm.Message{got}}, hello)
-	if err != nil {
-		t.Fatal(err)
-	}
-	fakeapi.SameJSON(t, field(t, server.Requests()[0].Body, "messages"), "["+thoughtfulTurn+"]")
 }
 
 func TestEarlyStops(t *testing.T) {

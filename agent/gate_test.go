@@ -1,0 +1,116 @@
+package agent_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/agent"
+	"github.com/fermata/fermata/llm"
+)
+
+func gated(l *ledger, policy agent.Policy[order], orders ...int) *fermata.Thread[agent.State] {
+	return newThread(agent.Config{Model: refunds(orders...), Tools: []llm.Tool{agent.GateWith(l.refund(), policy)}})
+}
+
+func TestApproveEditReject(t *testing.T) {
+	var l ledger
+	thread := gated(&l, agent.Policy[order]{When: func(o order) bool { return o.Order > 10 }}, 1, 11, 12, 13)
+	res := must(thread.Run(t.Context(), agent.Say("Refund.")))
+	same(t, l.entries, map[int]int{1: 1})
+	same(t, string(res.Interrupts[0].Question), `{"action_requests":[{"name":"refund","args":{"order":11}}],`+
+		`"review_configs":[{"action_name":"refund","allowed_decisions":["approve","edit","reject"]}]}`)
+
+	asked := agent.Approvals(res.Interrupts)
+	res = must(thread.Resume(t.Context(), fermata.Answers{
+		asked[0].ID: agent.Approve(), asked[1].ID: agent.Edit(order{99}), asked[2].ID: agent.Reject("Too late."),
+	}))
+	same(t, said(res)[3:6], []string{
+		"tool: refunded 11",
+		"tool: A person changed the arguments to {\"order\":99}.\nrefunded 99",
+		"error: This call was rejected, and did not run. Too late.",
+	})
+	same(t, l.entries, map[int]int{1: 1, 11: 1, 99: 1})
+	same(t, agent.Rejected(res.State.Messages.At(5)), true)
+}
+
+func TestBadDecisionsAreRefused(t *testing.T) {
+	var l ledger
+	tool := l.refund()
+	tool.Schema.Defs = map[string]*jsonschema.Schema{"n": tool.Schema.Properties["order"]}
+	tool.Schema.Properties["order"] = &jsonschema.Schema{Ref: "#/$defs/n"}
+	thread := newThread(agent.Config{Model: refunds(1), Tools: []llm.Tool{agent.Gate(tool)}})
+	id := must(thread.Run(t.Context(), agent.Say("Refund."))).Interrupts[0].ID
+	for _, bad := range []any{
+		true, agent.Decision{}, agent.Edit(map[string]string{"order": "two"}), agent.Edit(nil),
+		json.RawMessage(`{"decisions":[]}`),
+		json.RawMessage(`{"decisions":[{"type":"edit"}]}`),
+		json.RawMessage(`{"decisions":[{"type":"approve","Type":"edit"}]}`),
+		json.RawMessage(`{"decisions":[{"type":"edit","edited_action":{"name":"other","args":{"order":2}}}]}`),
+	} {
+		if _, err := thread.Resume(t.Context(), fermata.Answers{id: bad}); !errors.Is(err, fermata.ErrInvalidAnswer) {
+			t.Errorf("%s: got %v", must(json.Marshal(bad)), err)
+		}
+	}
+	good := json.RawMessage(`{"decisions":[{"type":"edit","edited_action":{"name":"refund","args":{"order":2}}}]}`)
+	must(thread.Resume(t.Context(), fermata.Answers{id: good}))
+	same(t, l.entries, map[int]int{2: 1})
+}
+
+func TestNoEdit(t *testing.T) {
+	var l ledger
+	thread := gated(&l, agent.Policy[order]{NoEdit: true}, 1)
+	id := must(thread.Run(t.Context(), agent.Say("Refund."))).Interrupts[0].ID
+	if _, err := thread.Resume(t.Context(), fermata.Answers{id: agent.Edit(order{2})}); !errors.Is(err, fermata.ErrInvalidAnswer) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestApprovalIsBoundToItsQuestion(t *testing.T) {
+	var l ledger
+	amount := "10 EUR"
+	thread := gated(&l, agent.Policy[order]{Describe: func(context.Context, order) (string, error) { return amount, nil }}, 1)
+	res := must(thread.Run(t.Context(), agent.Say("Refund.")))
+
+	amount = "99 EUR"
+	res = must(thread.Resume(t.Context(), approveAll(res)))
+	same(t, agent.Approvals(res.Interrupts)[0].Description, "99 EUR")
+
+	res = must(thread.Resume(t.Context(), approveAll(res), func(s *agent.State) {
+		reply := s.Messages.Last()
+		reply.ToolCalls = []llm.ToolCall{{ID: reply.ToolCalls[0].ID, Name: "refund", Args: `{"order":2}`}}
+		s.Messages.Put(reply)
+	}))
+	same(t, string(agent.Approvals(res.Interrupts)[0].Args), `{"order":2}`)
+	same(t, l.entries, nil)
+
+	must(thread.Resume(t.Context(), approveAll(res)))
+	same(t, l.entries, map[int]int{2: 1})
+}
+
+func TestRejectionOutlivesARelaxedPolicy(t *testing.T) {
+	var l ledger
+	strict := true
+	thread := gated(&l, agent.Policy[order]{When: func(order) bool { return strict }}, 1)
+	id := must(thread.Run(t.Context(), agent.Say("Refund."))).Interrupts[0].ID
+	strict = false
+	same(t, must(thread.Resume(t.Context(), fermata.Answers{id: agent.Reject("")})).Status, fermata.StatusDone)
+	same(t, l.entries, nil)
+}
+
+func TestApprovalTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var l ledger
+		thread := gated(&l, agent.Policy[order]{Timeout: time.Hour}, 1)
+		must(thread.Run(t.Context(), agent.Say("Refund.")))
+		time.Sleep(2 * time.Hour)
+		same(t, said(must(thread.Continue(t.Context())))[2], "error: This call was rejected, and did not run. Nobody approved it in time.")
+		same(t, l.entries, nil)
+	})
+}

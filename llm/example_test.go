@@ -1,0 +1,57 @@
+package llm_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/llm"
+	"github.com/fermata/fermata/llm/llmtest"
+)
+
+func ExampleGenerate() {
+	type Chat struct {
+		Messages llm.History `json:"messages"`
+	}
+	model := llmtest.Script(llm.Assistant("Hello there."))
+
+	graph, err := fermata.Workflow("chat", func(ctx context.Context, s *Chat) error {
+		reply, err := llm.Generate(ctx, model, llm.Request{System: "Be brief.", Messages: s.Messages.Slice()})
+		if err != nil {
+			return err
+		}
+		s.Messages.Append(reply)
+		return nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	final, err := graph.Invoke(context.Background(), func(s *Chat) { s.Messages.Append(llm.User("Hi.")) })
+	fmt.Println(final.Messages.Last().Text, err)
+	// Output: Hello there. <nil>
+}
+
+func ExampleExtract() {
+	ctx, model := context.Background(), llmtest.Script(llm.Assistant(`{"team":"billing","urgent":true}`))
+
+	type Triage struct {
+		Team   string `json:"team" jsonschema:"billing or tech"`
+		Urgent bool   `json:"urgent"`
+	}
+	triage, err := llm.Extract[Triage](ctx, model, llm.Request{Messages: []llm.Message{llm.User("I was charged twice!")}})
+	fmt.Println(triage, err)
+	// Output: {billing true} <nil>
+}
+
+func ExampleFallback() {
+	primary, spare := breaksOff, llmtest.Script(llm.Message{Text: "Hi.", Usage: llm.Usage{Input: 1000, Output: 100}})
+
+	model := llm.Fallback(
+		llm.Priced(primary, llm.Price{Input: 3, Output: 15, CacheRead: 0.3}),
+		llm.Priced(spare, llm.Price{Input: 1, Output: 5}),
+	)
+	reply, err := llm.Generate(context.Background(), model, llm.Request{})
+	fmt.Println(reply.Text, reply.Usage.Cost, err)
+	// Output: Hi. 0.0015 <nil>
+}
