@@ -1,0 +1,36 @@
+// Package prom serves Fermata's metrics in Prometheus form. It is a package of its
+// own so that other users of package telemetry do not link the Prometheus client.
+package prom
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	exporter "go.opentelemetry.io/otel/exporters/prometheus"
+	"go.opentelemetry.io/otel/sdk/metric"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/telemetry"
+)
+
+// New returns a [telemetry.Metrics] interceptor, and a handler that shows what it
+// has measured, along with the figures of the Go runtime and the process. They
+// share a registry of their own, and need no shutting down.
+//
+// The handler does not authenticate.
+func New() (fermata.Interceptor, http.Handler, error) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	reader, err := exporter.New(exporter.WithRegisterer(registry), exporter.WithoutScopeInfo())
+	if err != nil {
+		return nil, nil, fmt.Errorf("prom: %w", err)
+	}
+	interceptor, err := telemetry.Metrics(telemetry.MetricConfig{Provider: metric.NewMeterProvider(metric.WithReader(reader))})
+	if err != nil {
+		return nil, nil, err
+	}
+	return interceptor, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), nil
+}
