@@ -19,7 +19,7 @@ func (s *Server) nativeRoutes() []route {
 		jsonRoute("GET /fermata/graphs/{graph_id}", "Get a graph's topology", s.getTopology),
 		jsonRoute("GET /fermata/inbox", "List open questions across threads", s.listInbox).withQuery("graph", "thread_id", "limit", "offset"),
 		jsonRoute("GET /fermata/threads", "List threads without their states", s.listEntries).
-			withQuery("graph", "thread_id", "status", "prefix", "limit", "offset"),
+			withQuery("graph", "thread_id", "status", "prefix", "after_id", "limit", "offset"),
 		jsonRoute(thread, "Get a thread without its state", s.getEntry),
 		jsonRoute(thread+"/snapshot", "Get a thread as it stands, or at a checkpoint", s.getSnapshot).withQuery("checkpoint"),
 		jsonRoute(thread+"/history", "List checkpoints without their states", s.listMoments).
@@ -92,6 +92,9 @@ func (s *Server) listEntries(c *call, _ none) (wire.ThreadPage, error) {
 	}
 	if err != nil {
 		return wire.ThreadPage{}, err
+	}
+	if c.r.URL.Query().Has("after_id") { // paging by ID skips no thread that changes meanwhile
+		filter.Order, filter.AfterID = store.ByID, c.query("after_id")
 	}
 	if prefix := c.query("prefix"); prefix != "" {
 		return native.ThreadsWithPrefix(c.ctx, s.store, filter, prefix)

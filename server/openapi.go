@@ -53,6 +53,8 @@ func (c components) operation(r route) document {
 	}
 	responses := document{"default": document{"description": "The request was refused.", "content": c.json(typeOf[wire.Error]())}}
 	switch {
+	case r.givesLines:
+		responses["200"] = document{"description": "JSON lines.", "content": document{mediaLines: document{}}}
 	case r.streams:
 		responses["200"] = document{"description": "Server-sent events.", "content": document{"text/event-stream": document{}}}
 	case r.reply != nil:
@@ -63,6 +65,8 @@ func (c components) operation(r route) document {
 	operation := document{"summary": r.summary, "parameters": parameters, "responses": responses}
 	if r.body != nil {
 		operation["requestBody"] = document{"content": c.json(r.body)}
+	} else if r.takesLines {
+		operation["requestBody"] = document{"content": document{mediaLines: document{}}}
 	}
 	if r.public {
 		operation["security"] = []document{}

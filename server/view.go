@@ -245,6 +245,12 @@ func (v view) departure(ctx context.Context, at wire.Checkpoint) (*fermata.Check
 	return &past.Checkpoint, err
 }
 
+// head returns the newest checkpoint, for a branch that is to start there.
+func (v view) head(ctx context.Context) (*fermata.Checkpoint, error) {
+	now, err := v.State(ctx)
+	return &now.Checkpoint, err
+}
+
 // pointedAt joins the two ways in which a request names a checkpoint.
 func pointedAt(checkpoint *wire.Checkpoint, id string) wire.Checkpoint {
 	at := deref(checkpoint)
