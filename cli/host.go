@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/term"
+	"github.com/fermata/fermata/server"
+	"github.com/fermata/fermata/store"
+)
+
+// withGraphs completes a server's configuration with the program's graphs.
+func (p program) withGraphs(ctx context.Context, config *server.Config) error {
+	config.Graphs = map[string]fermata.AnyGraph{}
+	for _, graph := range p.Graphs {
+		if _, twice := config.Graphs[graph.Name()]; twice {
+			return fmt.Errorf("two graphs are called %q; rename one, or serve it under another key in Setup", graph.Name())
+		}
+		config.Graphs[graph.Name()] = graph
+	}
+	if p.Setup == nil {
+		return nil
+	}
+	return p.Setup(ctx, config)
+}
+
+// guest is a store as a passing command uses it, perhaps beside a real server. It
+// hides the database, so that the command neither makes the server's tables nor
+// takes over its runs and crons.
+type guest struct{ store.Store }
+
+// List leaves threads whose deadlines have passed to the real server too.
+func (g guest) List(ctx context.Context, filter store.Filter) (store.Page, error) {
+	if !filter.DueBy.IsZero() {
+		return store.Page{}, nil
+	}
+	return g.Store.List(ctx, filter)
+}
+
+// host opens a store, and starts a server for it that only this process can reach.
+func (p program) host(ctx context.Context, t target, need access, log *term.Writer) (*api, error) {
+	opened, err := openStore(ctx, t, need.creates)
+	if err != nil {
+		return nil, err
+	}
+	// The server outlasts an interrupt, so that the command can stop its run and show the result.
+	ctx, end := context.WithCancel(context.WithoutCancel(ctx))
+	release := func() error {
+		end()
+		return opened.Close()
+	}
+	config := server.Config{Store: opened, Logger: quietLogger(log)}
+	if need.graphs {
+		if err := p.withGraphs(ctx, &config); err != nil {
+			return nil, errors.Join(err, release())
+		}
+	}
+	// Whoever can open the store can do anything, and may keep a pager waiting.
+	config.Store, config.APIKeys, config.Authenticate = guest{config.Store}, nil, nil
+	config.Limits = server.Limits{BodyBytes: math.MaxInt32, Depth: math.MaxInt32, Stall: 1000 * time.Hour}
+	hosted, err := server.New(ctx, config)
+	if err != nil {
+		return nil, errors.Join(err, release())
+	}
+
+	pipes := newPipeListener()
+	web := &http.Server{Handler: hosted} //nolint:gosec // its one client is this process
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = web.Serve(pipes) }) // it ends only by being closed
+	a, err := newAPI("http://localhost", "", &http.Transport{DialContext: pipes.dial})
+	hangUp := a.close
+	a.close = func() error {
+		defer serving.Wait()
+		patience, cancel := context.WithTimeout(ctx, stopTime)
+		defer cancel()
+		return errors.Join(hosted.Shutdown(patience), hangUp(), web.Close(), release())
+	}
+	return a, err
+}
+
+// pipeListener accepts connections from its own dial, and opens no socket.
+type pipeListener struct {
+	conns  chan net.Conn
+	closed context.Context
+	close  context.CancelFunc
+}
+
+func newPipeListener() *pipeListener {
+	l := &pipeListener{conns: make(chan net.Conn)}
+	l.closed, l.close = context.WithCancel(context.Background())
+	return l
+}
+
+func (l *pipeListener) dial(context.Context, string, string) (net.Conn, error) {
+	near, far := net.Pipe()
+	select {
+	case l.conns <- far:
+		return near, nil
+	case <-l.closed.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *pipeListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.closed.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *pipeListener) Close() error {
+	l.close()
+	return nil
+}
+
+func (l *pipeListener) Addr() net.Addr { return &net.UnixAddr{Net: "pipe"} }
