@@ -35,25 +35,18 @@ func objects(changes []Change, path []string, before, after map[string]json.RawM
 }
 
 func arrays(changes []Change, path []string, before, after []json.RawMessage) []Change {
+	same := 0
+	for same < min(len(before), len(after)) && bytes.Equal(before[same], after[same]) {
+		same++
+	}
 	// Leaving out the common end keeps one removal from showing as a shift of all the rest.
-	for len(before) > 0 && len(after) > 0 && len(before) != len(after) && bytes.Equal(before[len(before)-1], after[len(after)-1]) &&
-		!commonStart(before, after) {
+	for min(len(before), len(after)) > same && bytes.Equal(before[len(before)-1], after[len(after)-1]) {
 		before, after = before[:len(before)-1], after[:len(after)-1]
 	}
-	for i := range max(len(before), len(after)) {
+	for i := same; i < max(len(before), len(after)); i++ {
 		changes = values(changes, append(slices.Clip(path), strconv.Itoa(i)), at(before, i), at(after, i))
 	}
 	return changes
-}
-
-// commonStart reports whether the shorter array is how the longer one starts.
-func commonStart(a, b []json.RawMessage) bool {
-	for i := min(len(a), len(b)) - 1; i >= 0; i-- {
-		if !bytes.Equal(a[i], b[i]) {
-			return false
-		}
-	}
-	return true
 }
 
 func at(items []json.RawMessage, i int) json.RawMessage {
