@@ -53,6 +53,8 @@ func (a *assistant) Index() ledger.Index {
 	return index
 }
 
+func (a *assistant) Copy() *assistant { return new(*a) }
+
 type assistantVersion struct {
 	ledger.Versioned `json:"-"`
 	Assistant        wire.Assistant `json:"assistant"`

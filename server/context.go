@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"net/http"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -11,7 +12,7 @@ import (
 	"github.com/fermata/fermata/server/internal/queue"
 )
 
-// Run is what a node can learn about the run that it is in. Treat it as read-only.
+// Run is what a node can learn about the run that it is in.
 type Run struct {
 	ID, ThreadID, AssistantID, GraphID string
 	// Caller asked for the run. A resume may come from another caller than the input did.
@@ -34,7 +35,8 @@ func CurrentRun(ctx context.Context) (Run, bool) {
 	r := run.Request
 	return Run{
 		ID: run.ID, ThreadID: run.Thread, AssistantID: r.AssistantID, GraphID: run.Graph, Caller: callerOf(run),
-		Configurable: fermata.Values(r.Config.Child("configurable")), Context: fermata.Values(r.Context), Metadata: fermata.Values(r.Metadata),
+		Configurable: fermata.Values(r.Config.Child("configurable")), Context: maps.Clone(fermata.Values(r.Context)),
+		Metadata: maps.Clone(fermata.Values(r.Metadata)),
 	}, true
 }
 

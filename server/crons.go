@@ -30,7 +30,7 @@ type cronJob struct {
 	ledger.Versioned `json:"-"`
 	Cron             wire.Cron `json:"cron"`
 	Owner            string    `json:"owner,omitempty"`
-	// Caller is who its runs are made as: whoever last said what they do.
+	// Caller is who its runs are made as: its creator, until its owner changes it.
 	Caller Caller `json:"caller"`
 }
 
@@ -206,10 +206,11 @@ func (s *Server) fireCron(ctx context.Context, j *cronJob) error {
 		id: derivedID("cron", j.Cron.CronID, j.Cron.NextRunDate.Format(time.RFC3339Nano)), fingerprint: "cron",
 		thread: deref(j.Cron.ThreadID), request: request, caller: j.Caller,
 	})
-	if refusal, refused := errors.AsType[*wire.Error](err); refused && refusal.Code != wire.CodeUnavailable {
+	if err != nil {
+		if refusal := classify(err); refusal == nil || refusal.Code == wire.CodeUnavailable {
+			return err
+		}
 		s.config.Logger.WarnContext(ctx, "skipped a cron's run", "cron", j.Cron.CronID, "error", err)
-	} else if err != nil {
-		return err
 	}
 	planning := j.plan(time.Now())
 	if err := s.crons.Save(ctx, j); !errors.Is(err, ledger.ErrConflict) {

@@ -139,7 +139,8 @@ func (e executor) Announce(run *queue.Run) []ledger.Write {
 		return nil
 	}
 	body := wire.Webhook{Run: run.Wire(), Values: run.Outcome.Values, Interrupts: run.Outcome.Interrupts}
-	return []ledger.Write{e.webhooks.Post(run.ID, run.Request.Webhook, wire.Raw(body))}
+	id := derivedID("webhook", run.ID, run.Created.String()) // a keyed run's ID can come again once it is deleted
+	return []ledger.Write{e.webhooks.Post(id, run.Request.Webhook, wire.Raw(body))}
 }
 
 // Cleanup implements [queue.Executor].

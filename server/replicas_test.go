@@ -201,6 +201,59 @@ func TestShutdownHandsOverWhatIsLeft(t *testing.T) {
 	})
 }
 
+func TestAServerWithNoGraphsStrandsNoRun(t *testing.T) {
+	t.Parallel()
+	stores.EachDurable(t, func(t *testing.T, f stores.Fixture) {
+		w := newWorld()
+		a := serve(t, f, w, server.Config{Limits: server.Limits{Running: 1}})
+		viewer := serve(t, f, w, server.Config{Graphs: map[string]fermata.AnyGraph{}})
+		a.start("", `{'assistant_id':'slow'}`)
+		<-w.waiting
+		thread := a.thread()
+		first, second := a.start(thread, `{'assistant_id':'slow'}`), a.start(thread, `{'assistant_id':'slow'}`)
+		viewer.do("POST "+first+"/cancel", "") // which makes it the second's turn
+		w.proceed <- struct{}{}
+		w.proceed <- struct{}{}
+		viewer.do("GET "+second+"/join", "").has("log", `['first','wait','last']`)
+	})
+}
+
+func TestATakeoverRepeatsNoInputAndPassesNoBreakpoint(t *testing.T) {
+	f, w := stores.Memory(t), newWorld()
+	a := serve(t, f, w, server.Config{Limits: server.Limits{Running: 1}})
+	a.start("", `{'assistant_id':'slow'}`)
+	<-w.waiting
+	run := a.do("POST /threads/t/runs", `{'assistant_id':'slow','if_not_exists':'create','input':{'n':1},'interrupt_before':'wait'}`).text("run_id")
+	// While the run is queued, do what a worker would have done before it died.
+	_, err := w.graphs()["slow"].JSON().Thread(f.Open(t), "t").With(fermata.Options{RunID: run, BreakBefore: []string{"wait"}}).
+		Run(t.Context(), func(v *fermata.Values) { (*v)["n"] = []byte("1") })
+	must(t, err)
+	w.proceed <- struct{}{}
+	w.proceed <- struct{}{}
+	a.do("GET /runs/"+run+"/join", "").has("n", `1`).has("log", `['first']`).has("__interrupt__", `[]`)
+}
+
+func TestARunOutlivesARestartOfPostgres(t *testing.T) {
+	t.Parallel()
+	database := testenv.StartPostgres(t)
+	threads, err := postgres.Open(t.Context(), database.URL, postgres.Config{})
+	must(t, err)
+	t.Cleanup(func() { must(t, threads.Close()) })
+	a := serve(t, stores.Memory(t), newWorld(), server.Config{Store: threads, Options: fermata.Options{Durability: fermata.Sync, LeaseTTL: 3 * time.Second}})
+	thread := a.thread()
+	a.start(thread, `{'assistant_id':'slow','input':{}}`)
+	queued := a.start(thread, `{'assistant_id':'slow','input':{}}`)
+	<-a.waiting
+	database.Stop(t)
+	a.try("GET /ready", "").refused(503, wire.CodeUnavailable)
+	close(a.proceed)
+	database.Start(t)
+	eventually(t, "both runs have ended", func() bool { return a.try("GET "+queued, "").text("status") == wire.RunSuccess })
+	eventually(t, "the thread can be read", func() bool { return a.try("GET "+thread, "").status == http.StatusOK })
+	a.do("GET "+queued+"/join", "").has("log", `['first','wait','last','first','wait','last']`)
+	equal(t, "entries", a.entered("first"), 2)
+}
+
 func TestReplicasBehindAPooler(t *testing.T) {
 	t.Parallel()
 	url, schema, w := testenv.PgBouncer(t, testenv.Postgres(t)), testenv.Schema(t), newWorld()

@@ -57,6 +57,8 @@ type Row struct {
 	// Version is random, so that a row deleted and made again is never taken for the old one.
 	Version int64
 	Data    []byte
+	// value stands in for Data in memory.
+	value any
 }
 
 // Query selects rows that meet every condition that is set.

@@ -58,7 +58,7 @@ func transact(ctx context.Context, db *sql.DB, body func(*sql.Tx) error) error {
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback() //nolint:errcheck // it fails after a commit
+	defer tx.Rollback()
 	if err := body(tx); err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func scanAll[T any](ctx context.Context, l *SQL, s *statement, columns func(*T) 
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close() //nolint:errcheck // Err reports it
+	defer rows.Close()
 	var all []T
 	for rows.Next() {
 		var one T

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+
+	"github.com/fermata/fermata/internal/wire"
 )
 
 // Record is a pointer to a struct that embeds [Versioned] and is stored as JSON.
@@ -59,15 +61,19 @@ func (t Table[R]) Count(ctx context.Context, query Query) (int, error) {
 
 // Put makes a write that inserts a new record, or replaces one that was read.
 func (t Table[R]) Put(record R) Write {
-	data, err := json.Marshal(record)
-	if err != nil {
-		// Records hold only plain values and JSON that has been checked.
-		panic(fmt.Sprintf("ledger: cannot encode %s: %v", t.Kind, err))
+	v, row := record.versioned(), Row{Index: record.Index(), Version: rand.Int64() | 1}
+	_, inMemory := t.Ledger.(*Memory)
+	if c, ok := any(record).(copier[R]); ok && inMemory {
+		row.value = c.Copy()
+	} else {
+		row.Data = wire.Raw(record)
 	}
-	v := record.versioned()
-	row := Row{Index: record.Index(), Version: rand.Int64() | 1, Data: data} //nolint:gosec // a version is no secret
 	return Write{kind: t.Kind, row: row, expect: v.version, record: v}
 }
+
+// copier is a record that [Memory] can keep without encoding it. A copy holds
+// what the JSON would, and shares only what is never changed in place.
+type copier[R any] interface{ Copy() R }
 
 // Remove makes a write that deletes a record that was read.
 func (t Table[R]) Remove(record R) Write {
@@ -110,7 +116,9 @@ func (t Table[R]) DeleteAll(ctx context.Context, query Query) error {
 
 func (t Table[R]) decode(row Row) (R, error) {
 	var record R
-	if err := json.Unmarshal(row.Data, &record); err != nil {
+	if c, ok := row.value.(copier[R]); ok {
+		record = c.Copy()
+	} else if err := json.Unmarshal(row.Data, &record); err != nil {
 		return record, fmt.Errorf("read %s %q: %w", t.Kind, row.ID, err)
 	}
 	record.versioned().version = row.Version

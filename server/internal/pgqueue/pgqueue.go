@@ -127,7 +127,7 @@ func (t *Transport) migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close(ctx) //nolint:errcheck // nothing is left to lose
+	defer conn.Close(ctx)
 	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtext($1))", "fermata river "+t.Schema); err != nil {
 			return err
@@ -172,9 +172,6 @@ func ownConnection(ctx context.Context, pool *pgxpool.Pool) (*pgx.Conn, error) {
 
 // Dispatch inserts a job in the graph's queue.
 func (t *Transport) Dispatch(ctx context.Context, graph, run string) error {
-	if t.river == nil {
-		return nil
-	}
 	_, err := t.river.Insert(ctx, dispatch{Run: run}, &river.InsertOpts{Queue: queueName(graph)})
 	return err
 }

@@ -36,6 +36,10 @@ func (l *lane) Index() ledger.Index {
 	return index
 }
 
+func (l *lane) Copy() *lane {
+	return &lane{Thread: l.Thread, Active: l.Active, Waiting: slices.Clone(l.Waiting)}
+}
+
 func (l *lane) runs() []string {
 	var ids []string
 	if l.Active != "" {
@@ -232,10 +236,17 @@ func (q *Queue) follow(run *Run) {
 		if run.Attempt > 0 {
 			q.signal(checkSignal + run.ID) // its last holder may be alive after all
 		}
-		if err := q.Transport.Dispatch(q.life, run.Graph, run.ID); err != nil {
+		if err := q.dispatch(run); err != nil {
 			q.Logger.Warn("could not dispatch a run; trying again", "run", run.ID, "error", err)
 			q.doubt.Store(true)
 		}
 		q.signal(threadSignal + run.Thread)
 	}
+}
+
+func (q *Queue) dispatch(run *Run) error {
+	if len(q.Graphs) == 0 {
+		return q.beat(q.life, true) // a worker that only reads leaves its runs to the others
+	}
+	return q.Transport.Dispatch(q.life, run.Graph, run.ID)
 }

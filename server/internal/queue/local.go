@@ -43,7 +43,7 @@ func (l *Local) Dispatch(_ context.Context, graph, run string) error {
 func (l *Local) dispatch(graph, run string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.stopped || l.work == nil {
+	if l.stopped {
 		return
 	}
 	if l.lines[graph] == nil {

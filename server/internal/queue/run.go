@@ -102,6 +102,13 @@ func (r *Run) Index() ledger.Index {
 	}
 }
 
+// Copy spares a ledger in memory the encoding.
+func (r *Run) Copy() *Run {
+	run := *r
+	run.Outcome.Values = nil
+	return &run
+}
+
 // earlier takes the zero time to mean never.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {

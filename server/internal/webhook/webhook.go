@@ -134,13 +134,13 @@ func (s *Sender) sendDue(ctx context.Context, sending *sync.WaitGroup) error {
 func (s *Sender) deliver(ctx context.Context, d *delivery) {
 	err := s.post(ctx, d)
 	if err != nil && d.Attempts < maxAttempts {
-		s.Logger.Warn("webhook failed; trying again", "run", d.ID, "attempt", d.Attempts, "error", err)
+		s.Logger.Warn("webhook failed; trying again", "webhook", d.ID, "attempt", d.Attempts, "error", err)
 		d.Due = time.Now().Add(s.Tick << (d.Attempts - 1))
 		_ = s.outbox.Save(ctx, d)
 		return
 	}
 	if err != nil {
-		s.Logger.Error("webhook failed; giving up", "run", d.ID, "attempt", d.Attempts, "error", err)
+		s.Logger.Error("webhook failed; giving up", "webhook", d.ID, "attempt", d.Attempts, "error", err)
 	}
 	_ = s.outbox.Delete(ctx, d)
 }
