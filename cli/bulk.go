@@ -82,7 +82,7 @@ func (r *removal) addFlags(cmd *cobra.Command) {
 }
 
 func (r *removal) run(ctx context.Context, s *session, named []string, done string, do func(thread string) error) error {
-	threads, err := r.threads(ctx, s.api, named)
+	threads, err := r.threads(ctx, s, named)
 	if err != nil {
 		return err
 	}

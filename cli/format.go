@@ -93,3 +93,28 @@ func questionText(q wire.Question) string {
 	}
 	return plain(q.Question)
 }
+
+func questionLine(q wire.Question) string {
+	if _, gated := typed.Approval(q); !gated && !bytes.HasPrefix(q.Question, []byte(`"`)) {
+		return brief(readable.Replace(string(q.Question)))
+	}
+	first, _, more := strings.Cut(strings.TrimSpace(questionText(q)), "\n")
+	if more {
+		first = strings.TrimSpace(first) + " …"
+	}
+	return brief(first)
+}
+
+// blank reports whether a value is null, or holds nothing but empty text.
+func blank(value json.RawMessage) bool {
+	var members wire.Object
+	if json.Unmarshal(value, &members) != nil {
+		return string(value) == `""` || string(value) == "[]"
+	}
+	for _, member := range members {
+		if string(member) != `""` {
+			return false
+		}
+	}
+	return true
+}

@@ -61,6 +61,7 @@ func (p program) host(ctx context.Context, t target, need access, log *term.Writ
 		if err := p.withGraphs(ctx, &config); err != nil {
 			return nil, errors.Join(err, release())
 		}
+		config.Options.Interceptors = append(config.Options.Interceptors, showPanics(log))
 	}
 	// Whoever can open the store can do anything, and may keep a pager waiting.
 	config.Store, config.APIKeys, config.Authenticate = guest{config.Store}, nil, nil
@@ -83,6 +84,18 @@ func (p program) host(ctx context.Context, t target, need access, log *term.Writ
 		return errors.Join(hosted.Shutdown(patience), hangUp(), web.Close(), release())
 	}
 	return a, err
+}
+
+// showPanics prints the stacks that a server keeps from its clients.
+func showPanics(log *term.Writer) fermata.Interceptor {
+	return func(ctx context.Context, span *fermata.Span, next func(context.Context) error) error {
+		err := next(ctx)
+		if panicked, ok := errors.AsType[*fermata.PanicError](err); ok && span.Kind == fermata.KindRun {
+			log.Status("")
+			log.Printf("panic: %s\n\n%s\n", term.Line(fmt.Sprint(panicked.Value)), panicked.Stack)
+		}
+		return err
+	}
 }
 
 // pipeListener accepts connections from its own dial, and opens no socket.

@@ -111,7 +111,7 @@ func (p program) inbox() *cobra.Command {
 		shown, err := listing[openQuestion]{
 			header: []string{"THREAD", "ID", "FROM", "DEADLINE", "QUESTION"},
 			row: func(q openQuestion) []string {
-				return []string{q.ThreadID, short(q.ID), nodesOf(q.Path), relative(q.Deadline), brief(questionText(q.Question))}
+				return []string{q.ThreadID, short(q.ID), nodesOf(q.Path), relative(q.Deadline), questionLine(q.Question)}
 			},
 			none: "No open questions.",
 		}.show(s, s.questions(ctx, url.Values{"graph": {graph}, "thread_id": threads}))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -45,7 +46,10 @@ func (p *progress) show(event remote.Event) error {
 }
 
 func (p *progress) task(within string, data json.RawMessage) {
-	var task wire.TaskEnded
+	var task struct {
+		wire.TaskEnded
+		Input json.RawMessage `json:"input"`
+	}
 	if json.Unmarshal(data, &task) != nil {
 		return
 	}
@@ -53,15 +57,25 @@ func (p *progress) task(within string, data json.RawMessage) {
 		p.running = map[string]string{}
 	}
 	if task.Outcome == "" {
-		p.running[task.ID] = within + task.Name
+		p.running[task.ID] = within + task.Name + itemText(task.Input)
 		p.status()
 		return
 	}
-	delete(p.running, task.ID)
-	if task.Error != nil {
-		task.Name += ": " + brief(*task.Error)
+	name := cmp.Or(p.running[task.ID], within+task.Name)
+	if delete(p.running, task.ID); task.Error != nil {
+		name += ": " + brief(*task.Error)
 	}
-	p.line(task.Outcome, within+task.Name)
+	p.line(task.Outcome, name)
+}
+
+// itemText tells the tasks of a worker apart: an agent's by their tools.
+func itemText(item json.RawMessage) string {
+	if wire.IsNull(item) {
+		return ""
+	}
+	var members wire.Object
+	_ = json.Unmarshal(item, &members) // it need not be an object
+	return " (" + term.Cut(term.Line(cmp.Or(members.Text("tool"), string(item))), 40) + ")"
 }
 
 // step is for a run that another client started, with no events about tasks.

@@ -93,20 +93,21 @@ func (s *selection) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&s.all, "all", false, "every thread")
 }
 
-func (s *selection) threads(ctx context.Context, a *api, named []string) (ids []string, err error) {
+func (s *selection) threads(ctx context.Context, in *session, named []string) (ids []string, err error) {
+	for _, name := range []string{"graph", "prefix"} { // a script's empty variable must not mean every thread
+		if flag := in.cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+			return nil, usagef("--%s is empty", name)
+		}
+	}
 	switch filtered := s.all || !s.empty(); {
 	case len(named) > 0 && filtered:
 		return nil, usagef("name the threads or choose them with flags, but not both")
 	case len(named) > 0:
-		seen := map[string]bool{}
-		return slices.DeleteFunc(named, func(id string) bool {
-			defer func() { seen[id] = true }()
-			return seen[id]
-		}), nil
+		return slices.Compact(slices.Sorted(slices.Values(named))), nil
 	case !filtered:
 		return nil, usagef("name some threads, or choose them with --all, --graph, --status, --prefix or --older-than")
 	}
-	for entry, err := range s.scan(ctx, a) {
+	for entry, err := range s.scan(ctx, in.api) {
 		if err != nil {
 			return nil, err
 		}

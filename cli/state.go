@@ -87,10 +87,11 @@ func (s *session) showStanding(t standing, whole bool) {
 	if t.Error != "" {
 		s.out.Printf("Error: %s\n", term.Indent(t.Error, "  "))
 	}
-	if len(t.Values) > 0 {
+	fields := slices.DeleteFunc(slices.Sorted(maps.Keys(t.Values)), func(field string) bool { return !whole && blank(t.Values[field]) })
+	if len(fields) > 0 {
 		s.out.Printf("\n")
 	}
-	for _, field := range slices.Sorted(maps.Keys(t.Values)) {
+	for _, field := range fields {
 		text := fieldText(t.Values[field], whole)
 		if !strings.HasPrefix(text, "\n") {
 			text = " " + text

@@ -31,7 +31,7 @@ func (p program) export() *cobra.Command {
 	which.addFlags(cmd)
 	cmd.Flags().StringVarP(&file, "output", "o", "-", "write to this `file`, which is replaced only if all goes well")
 	return p.connected(cmd, reads, func(ctx context.Context, s *session, named []string) error {
-		threads, err := which.threads(ctx, s.api, named)
+		threads, err := which.threads(ctx, s, named)
 		if err != nil {
 			return err
 		}

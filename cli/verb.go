@@ -82,14 +82,14 @@ func (s *session) drive(ctx context.Context, request remote.RunRequest, f runFla
 	failure := s.follow(ctx, run, show)
 	progress.end()
 	if ctx.Err() == nil {
-		return s.conclude(lasting, run.Thread, failure)
+		return s.conclude(lasting, run, failure)
 	}
 
 	s.log.Printf("Stopping the run. What it has finished is kept.\n")
 	if err := s.client.Cancel(lasting, run.Thread, run.ID, remote.CancelOptions{Wait: true}); err != nil {
 		return exitError.errorf("run %s may still be going: %s", run.ID, explain(err))
 	}
-	if err := s.conclude(lasting, run.Thread, nil); !is[exitCode](err) {
+	if err := s.conclude(lasting, run, nil); !is[exitCode](err) {
 		return err
 	}
 	return exitInterrupted
@@ -122,17 +122,17 @@ func (s *session) follow(ctx context.Context, run remote.Run, show func(remote.E
 }
 
 // conclude shows how a run left its thread, and returns that as an exit code.
-func (s *session) conclude(ctx context.Context, thread string, failure error) error {
+func (s *session) conclude(ctx context.Context, run remote.Run, failure error) error {
 	if failure != nil && !is[*remote.Error](failure) {
 		return fmt.Errorf("lost sight of the run, which may still be going: %w", failure)
 	}
-	snapshot, err := s.snapshot(ctx, thread, "")
-	if failure != nil && (err != nil || snapshot.Error != failure.Error()) {
+	snapshot, err := s.snapshot(ctx, run.Thread, "")
+	if failure != nil && (err != nil || snapshot.RunID != run.ID || snapshot.Status != statusFailed) {
 		return failure // it never came to the graph, so the thread says nothing of it
 	} else if err != nil {
 		return err
 	}
-	if t := (standing{thread, snapshot}); !s.json {
+	if t := (standing{run.Thread, snapshot}); !s.json {
 		s.showStanding(t, false)
 		s.suggest(t)
 	} else if err := s.printJSON(t); err != nil {
@@ -167,7 +167,7 @@ func (p program) cancel() *cobra.Command {
 			err = s.client.Cancel(ctx, args[0], runs[i].ID, remote.CancelOptions{Wait: true})
 		}
 		if err == nil {
-			err = s.conclude(ctx, args[0], nil)
+			err = s.conclude(ctx, runs[0], nil)
 		}
 		if is[exitCode](err) {
 			return nil

@@ -29,7 +29,7 @@ A server's runs show their events. Any other run shows its checkpoints as they r
 	}
 	cmd.Flags().BoolVarP(&forever, "follow", "f", false, "go on to later runs, until interrupted")
 	return p.connected(cmd, reads, func(ctx context.Context, s *session, args []string) error {
-		w := watcher{session: s, thread: args[0], progress: newProgress(s.log)}
+		w := watcher{session: s, thread: args[0], last: remote.Run{Thread: args[0]}, progress: newProgress(s.log)}
 		return w.watch(ctx, forever)
 	})
 }
@@ -42,20 +42,27 @@ type watcher struct {
 	known map[string]bool
 	// head is how far into the journal has been shown.
 	head int64
+	// last is the run that was last followed, and failure its error until that is reported.
+	last    remote.Run
+	failure error
 }
 
 func (w *watcher) watch(ctx context.Context, forever bool) error {
 	for concluded := int64(-1); ; {
-		entry, failure, err := w.catchUp(ctx)
+		entry, err := w.catchUp(ctx)
 		if err != nil {
 			return err
 		}
-		if entry.Status != statusRunning && entry.Head != concluded {
+		if entry.Status != statusRunning && (entry.Head != concluded || w.failure != nil) {
 			w.progress.end()
 			w.progress, concluded = newProgress(w.log), entry.Head
-			if err := w.conclude(ctx, w.thread, failure); !forever || err != nil && failure == nil && !is[exitCode](err) {
+			switch err := w.conclude(ctx, w.last, w.failure); {
+			case !forever || err != nil && w.failure == nil && !is[exitCode](err):
 				return err
+			case err != nil:
+				report(ctx, w.cmd, err)
 			}
+			w.failure = nil
 		}
 		select {
 		case <-time.After(pollEvery):
@@ -65,33 +72,34 @@ func (w *watcher) watch(ctx context.Context, forever bool) error {
 	}
 }
 
-// catchUp shows what has happened since the last look. Failure is that of the last run.
-func (w *watcher) catchUp(ctx context.Context) (entry wire.ThreadEntry, failure, err error) {
+// catchUp shows what has happened since the last look.
+func (w *watcher) catchUp(ctx context.Context) (entry wire.ThreadEntry, err error) {
 	if entry, err = w.entry(ctx, w.thread); err != nil {
-		return entry, nil, err
+		return entry, err
 	}
 	first := w.known == nil
 	if first {
 		w.known, w.head = map[string]bool{}, entry.Head
 	}
 	runs, err := w.runsOf(ctx, w.thread, func(run remote.Run) bool {
-		defer func() { w.known[run.ID] = true }()
-		return !w.known[run.ID] && (!first || unended(run))
+		fresh := !w.known[run.ID]
+		w.known[run.ID] = true
+		return fresh && (!first || unended(run))
 	})
 	if err != nil {
-		return entry, nil, err
+		return entry, err
 	}
 	if len(runs) == 0 {
-		return entry, nil, w.showCheckpoints(ctx, entry.Head)
+		return entry, w.showCheckpoints(ctx, entry.Head)
 	}
 	for _, run := range slices.Backward(runs) {
-		if failure = w.follow(ctx, run, w.show); failure != nil && !is[*remote.Error](failure) {
-			return entry, nil, failure
+		if w.last, w.failure = run, w.follow(ctx, run, w.show); w.failure != nil && !is[*remote.Error](w.failure) {
+			return entry, w.failure
 		}
 	}
 	entry, err = w.entry(ctx, w.thread)
 	w.head = entry.Head
-	return entry, failure, err
+	return entry, err
 }
 
 func (w *watcher) show(event remote.Event) error {
