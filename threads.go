@@ -111,8 +111,14 @@ func readWhole(ctx context.Context, s store.Store, id string) (store.Thread, []s
 		return thread, nil, inThread(id, err)
 	}
 	records, err := s.Read(ctx, id, 1, thread.Head)
-	if err == nil && thread.Head > 0 && (len(records) == 0 || records[len(records)-1].Seq != thread.Head) {
-		err = fmt.Errorf("%w: it was pruned or deleted while it was being read", ErrBusy)
+	if err != nil {
+		return thread, nil, inThread(id, err)
+	}
+	// Records also go missing when the thread is pruned or deleted under a reader.
+	if err = journal.CheckEnds(records, thread.Head); err != nil {
+		if now, getErr := s.Get(ctx, id); getErr != nil || now.Stamp != thread.Stamp {
+			err = cmp.Or(getErr, fmt.Errorf("%w: it changed while it was being read", ErrBusy))
+		}
 	}
 	return thread, records, inThread(id, err)
 }

@@ -35,6 +35,25 @@ func (l *Lease) Plant(ctx context.Context, records []store.Record, metadata stor
 	return l.append(store.Batch{Records: records, Summary: &summary, Metadata: metadata})
 }
 
+// CheckEnds fails unless records reach from where folding can start up to head.
+// A store notices a gap between two records, but not one at either end.
+func CheckEnds(records []store.Record, head int64) error {
+	if head == 0 {
+		return nil
+	}
+	if len(records) == 0 || records[len(records)-1].Seq != head {
+		return fmt.Errorf("%w: record %d is missing", store.ErrCorrupt, head)
+	}
+	if records[0].Seq == 1 {
+		return nil
+	}
+	first, err := decode(records[0])
+	if err == nil && first.Snapshot == nil {
+		err = fmt.Errorf("%w: record %d is missing", store.ErrCorrupt, first.seq-1)
+	}
+	return err
+}
+
 // maxFirstSeq leaves the numbers room to grow while JSON readers hold them exactly.
 const maxFirstSeq = 1 << 50
 

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	headColumn    = "coalesce((SELECT max(last_seq) FROM fermata_chunks WHERE thread = key), 0)"
+	headColumn    = "max(head, coalesce((SELECT max(last_seq) FROM fermata_chunks WHERE thread = key), 0))"
 	threadColumns = "id, " + headColumn + ", graph, status, snapshot, stamp, interrupts, deadline, metadata, expires, created, updated"
 )
 
@@ -97,6 +97,8 @@ func (j journal) update(batch store.Batch) error {
 		set("updated = ?", at)
 	}
 	if s := batch.Summary; s != nil {
+		_, last := contract.Span(batch.Records)
+		set("head = max(head, ?)", last)
 		set("graph = ?, status = ?, snapshot = ?, stamp = ?, interrupts = nullif(?, x''), deadline = ?",
 			s.Graph, s.Status, s.Snapshot, s.Stamp, s.Interrupts, sql.NullInt64{Int64: s.Deadline.UnixMicro(), Valid: !s.Deadline.IsZero()})
 	}

@@ -8,6 +8,7 @@ CREATE TABLE fermata_threads (
     updated    INTEGER,
     graph      TEXT NOT NULL DEFAULT '',
     status     TEXT NOT NULL DEFAULT '',
+    head       INTEGER NOT NULL DEFAULT 0, -- as of the summary, so that a lost last row is missed
     snapshot   INTEGER NOT NULL DEFAULT 0,
     stamp      TEXT NOT NULL DEFAULT '',
     deadline   INTEGER,
@@ -28,7 +29,7 @@ CREATE TABLE fermata_labels (
     PRIMARY KEY (label, thread)
 ) STRICT, WITHOUT ROWID;
 
--- The journals. A thread's head is its highest last_seq, so a step writes only here.
+-- The journals. A thread's head moves with its highest last_seq, so a step writes only here.
 CREATE TABLE fermata_chunks (
     thread    INTEGER NOT NULL,
     first_seq INTEGER NOT NULL,
