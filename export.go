@@ -18,9 +18,12 @@ import (
 	"github.com/fermata/fermata/store"
 )
 
-// maxImportBytes bounds one thread of an import, which is held in memory so that
-// it can be stored in one commit.
-const maxImportBytes = 512 << 20
+// Bounds on one thread of an import, which is held in memory so that it can be
+// stored in one commit.
+const (
+	maxImportBytes   = 512 << 20
+	maxImportRecords = 4_000_000
+)
 
 // exportLine is a line of an export: a thread's header, or one of its records.
 type exportLine struct {
@@ -60,10 +63,9 @@ func Export(ctx context.Context, s store.Store, thread string, w io.Writer) erro
 // Import reads what [Export] wrote into any store, and returns the IDs of the
 // threads that it added, even along with an error. Each thread is checked first
 // and added whole or not at all. It stops with [ErrExists] at an ID that is
-// taken. One thread can be at most 512 MiB.
+// taken. One thread can be at most 512 MiB and 4,000,000 records.
 func Import(ctx context.Context, s store.Store, r io.Reader) (threads []string, err error) {
-	in := importer{lines: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))}
-	in.lines.Buffer(nil, maxImportBytes)
+	in := importer{lines: bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), 64<<10)}
 	for {
 		header, records, err := in.thread()
 		if errors.Is(err, io.EOF) {
@@ -79,13 +81,17 @@ func Import(ctx context.Context, s store.Store, r io.Reader) (threads []string, 
 }
 
 type importer struct {
-	lines  *bufio.Scanner
+	lines  *bufio.Reader
 	number int
+	// size counts the bytes of the thread being read.
+	size int
 }
 
-var errImportTooLarge = fmt.Errorf("%w: a thread is over %d MiB; prune it before exporting", store.ErrInvalid, maxImportBytes>>20)
+var errImportTooLarge = fmt.Errorf("%w: a thread is over %d MiB or %d records; prune it before exporting",
+	store.ErrInvalid, maxImportBytes>>20, maxImportRecords)
 
 func (in *importer) thread() (header exportLine, records []store.Record, err error) {
+	in.size = 0
 	switch header, err = in.line(); {
 	case err != nil:
 		return header, nil, err
@@ -93,8 +99,10 @@ func (in *importer) thread() (header exportLine, records []store.Record, err err
 		return header, nil, fmt.Errorf("format %d: %w", header.Format, store.ErrNewerFormat)
 	case header.Format < 1 || header.Records < 0:
 		return header, nil, fmt.Errorf("%w: expected the first line of an exported thread", store.ErrInvalid)
+	case header.Records > maxImportRecords:
+		return header, nil, errImportTooLarge
 	}
-	for size := 0; len(records) < header.Records; {
+	for len(records) < header.Records {
 		line, err := in.line()
 		if errors.Is(err, io.EOF) || err == nil && line.Record == nil {
 			err = fmt.Errorf("%w: thread %q is cut off after %d of its %d records", store.ErrInvalid, header.Thread, len(records), header.Records)
@@ -103,8 +111,8 @@ func (in *importer) thread() (header exportLine, records []store.Record, err err
 			return header, nil, err
 		}
 		data, err := codec.Encode(nil, line.Record) // compacts it
-		if size += len(data); err != nil || size > maxImportBytes {
-			return header, nil, errors.Join(err, errImportTooLarge)
+		if err != nil {
+			return header, nil, err
 		}
 		records = append(records, store.Record{Seq: line.Seq, Data: data})
 	}
@@ -113,10 +121,13 @@ func (in *importer) thread() (header exportLine, records []store.Record, err err
 
 // line returns the next line that is not blank, or io.EOF.
 func (in *importer) line() (line exportLine, err error) {
-	for in.lines.Scan() {
-		in.number++
+	for {
+		text, err := in.next()
+		if err != nil {
+			return line, err
+		}
 		// Files that were joined together can each have brought a byte order mark.
-		text := bytes.TrimSpace(bytes.TrimPrefix(in.lines.Bytes(), []byte("\uFEFF")))
+		text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
 		if len(text) == 0 {
 			continue
 		}
@@ -128,11 +139,25 @@ func (in *importer) line() (line exportLine, err error) {
 		}
 		return line, nil
 	}
-	switch err := in.lines.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
-		return line, errImportTooLarge
-	case err != nil:
-		return line, err
+}
+
+// next returns the next line. A [bufio.Scanner] would search a long one from its
+// start after every read, and hold it twice over before finding it too long.
+func (in *importer) next() ([]byte, error) {
+	in.number++
+	for pieces := [][]byte(nil); ; {
+		piece, err := in.lines.ReadSlice('\n')
+		if in.size += len(piece); in.size > maxImportBytes {
+			return nil, errImportTooLarge
+		}
+		if errors.Is(err, bufio.ErrBufferFull) {
+			pieces = append(pieces, bytes.Clone(piece))
+			continue
+		}
+		text := bytes.Join(append(pieces, piece), nil)
+		if errors.Is(err, io.EOF) && len(text) > 0 {
+			err = nil
+		}
+		return text, err
 	}
-	return line, io.EOF
 }

@@ -1,6 +1,8 @@
 package codec
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -11,11 +13,18 @@ import (
 // walker looks for the parts of a value that JSON would drop, alter or choke on.
 type walker struct {
 	depth int
+	// size is the least that the JSON so far can take. A value whose parts are
+	// shared can be small in memory and still too large to walk, let alone encode.
+	size *int
 	// textOnly looks for invalid text alone, even inside types that encode themselves.
 	textOnly bool
 }
 
+// Storable reports whether v passes the checks that come before encoding it.
+func Storable(v any) bool { return walker{}.value(reflect.ValueOf(v)) == nil }
+
 func (w walker) value(v reflect.Value) error {
+	w.size = new(int)
 	if err := w.visit(v); err != nil {
 		return err
 	}
@@ -27,6 +36,9 @@ func (w walker) visit(v reflect.Value) *Error {
 		return nil
 	}
 	s := shapeOf(v.Type())
+	if *w.size += leastBytes(v, s); *w.size > MaxBytes {
+		return &Error{Err: errTooLarge}
+	}
 	if s.selfEncoding && !w.textOnly {
 		return nil
 	}
@@ -56,6 +68,22 @@ func (w walker) visit(v reflect.Value) *Error {
 		return w.fields(v, s.fields)
 	}
 	return nil
+}
+
+// leastBytes is what a value adds to its JSON, apart from the values inside it.
+func leastBytes(v reflect.Value, s *shape) int {
+	switch kind := v.Kind(); {
+	case s.selfEncoding && v.Type() != reflect.TypeFor[json.RawMessage]():
+		return 0
+	case kind == reflect.String, kind == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8:
+		return v.Len()
+	case kind == reflect.Slice, kind == reflect.Map:
+		return v.Len() * len("0,")
+	case kind == reflect.Pointer && !v.IsNil():
+		return 1
+	default:
+		return 0
+	}
 }
 
 func (w walker) elements(v reflect.Value) *Error {
@@ -101,7 +129,7 @@ func (w walker) fields(v reflect.Value, fields []structField) *Error {
 // path, so only the outermost steps are named.
 func (w walker) under(step string, err *Error) *Error {
 	const namedDepth = 16
-	if w.depth <= namedDepth {
+	if w.depth <= namedDepth && !errors.Is(err.Err, errTooLarge) {
 		err.Path = step + err.Path
 	}
 	return err
