@@ -23,9 +23,9 @@ import (
 const (
 	clients = 50
 	jsDir   = ".cache/js"
-	// jsWorkers is far above the dev server's default of 10. Each of its idle
-	// workers polls about twice a second, so with few a run waits to be noticed.
-	jsWorkers = "200"
+	// jsWorkers gives the dev server a worker for each client. With its default of
+	// 10, runs would wait in its queue.
+	jsWorkers = "50"
 )
 
 var client = &http.Client{Timeout: time.Minute, Transport: &http.Transport{MaxIdleConnsPerHost: clients}}

@@ -134,12 +134,12 @@ def stock_chat() -> Chat:
 
 
 def plain_chat(snapshot_frequency: int) -> Chat:
-    """Dictionaries with no IDs, which are the least that LangGraph can be made to keep."""
+    """Dictionaries with no IDs. With a key "role" they would be made message objects."""
     return Chat(
         DeltaChannel(concatenate, snapshot_frequency=snapshot_frequency),
-        lambda content: {"role": "user", "content": content},
-        lambda content: {"role": "assistant", "content": content},
-        operator.itemgetter("content"),
+        lambda content: {"by": "user", "text": content},
+        lambda content: {"by": "assistant", "text": content},
+        operator.itemgetter("text"),
     )
 
 
