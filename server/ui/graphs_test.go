@@ -91,7 +91,20 @@ func expenses(gate <-chan struct{}) *fermata.Graph[claim] {
 	return must(b.Compile())
 }
 
-// survey is a graph that asks whatever its input says.
+// halfway pauses in a step whose other task has finished.
+func halfway() *fermata.Graph[claim] {
+	b := fermata.NewBuilder[claim]("halfway")
+	b.Node("note", logging("noted"))
+	b.Node("ask", func(ctx context.Context, _ *claim) error {
+		_, err := fermata.Ask[bool](ctx, "Go on?")
+		return err
+	})
+	b.Edge(fermata.Start, "note")
+	b.Edge(fermata.Start, "ask")
+	return must(b.Compile())
+}
+
+// survey is the state of a graph that asks whatever its input says.
 type survey struct {
 	Question json.RawMessage `json:"question"`
 	Schema   json.RawMessage `json:"schema"`
@@ -150,6 +163,7 @@ func graphs(t *testing.T, gate <-chan struct{}) map[string]fermata.AnyGraph {
 		"shapes":     must(shapes.New(nil)),
 		"chat":       must(chat.New()),
 		"expenses":   expenses(gate),
+		"halfway":    halfway(),
 		"survey":     surveys(),
 		"hesitant":   hesitant(gate),
 		"counting":   counting(),

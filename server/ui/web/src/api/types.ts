@@ -65,7 +65,7 @@ export interface Snapshot {
   status: Status;
   questions: Question[];
   next: string[];
-  tasks: { id: string; node: string; outcome?: Outcome; error?: string; subgraphs?: Snapshot[] }[];
+  tasks: { id: string; node: string; item?: Json; outcome?: Outcome; error?: string; subgraphs?: Snapshot[] }[];
   error?: string;
   run_id: string;
   checkpoint: Moment;

@@ -99,7 +99,9 @@ export function Field(props: FieldProps) {
   const Input = control === "json" ? JsonInput : inputs[control];
   return (
     <div class="field">
-      <label for={id}>{label}</label>
+      <label id={`${id}-label`} for={id}>
+        {label}
+      </label>
       <Input id={id} shape={shape} value={value} onChange={props.onChange} required={required} />
       {hint}
     </div>

@@ -119,6 +119,18 @@ export function TimeInput(props: InputProps) {
 
 export function ChoiceInput({ id, shape, value, onChange, required }: InputProps) {
   const chosen = shape.choices.findIndex((choice) => sameJson(choice.value, value));
+  if (required && shape.choices.length <= 4) {
+    return (
+      <div class="row options" role="radiogroup" aria-labelledby={`${id}-label`}>
+        {shape.choices.map((choice, i) => (
+          <label key={i}>
+            <input type="radio" name={id} required checked={i === chosen} onChange={() => onChange(choice.value)} />
+            {visible(choice.label)}
+          </label>
+        ))}
+      </div>
+    );
+  }
   return (
     <select
       id={id}

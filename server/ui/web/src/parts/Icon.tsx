@@ -2,7 +2,7 @@ const paths = {
   check: "M5 12.5l4.5 4.5L19 7.5",
   close: "M6 6l12 12M18 6L6 18",
   clock: "M12 7v5l3 2M21 12a9 9 0 1 1-18 0 9 9 0 0 1 18 0",
-  copy: "M9 9h11v11H9zM5 15H4V4h11v1",
+
   edit: "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3",
   fork: "M7 21V3M7 15c0-5 10-2 10-8V3",
   graph: "M9 3h6v5H9zM3 16h6v5H3zM15 16h6v5h-6zM12 8v4M6 16v-4h12v4",

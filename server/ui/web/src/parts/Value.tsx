@@ -94,7 +94,7 @@ export function Facts({ value }: { value: Json }) {
       </ul>
     );
   }
-  if (!isObject(value)) return <Text text={typeof value === "string" ? value : printJson(value)} />;
+  if (!isObject(value)) return <Text text={typeof value === "string" ? value : printJson(value)} whole />;
   return (
     <dl class="facts">
       <Some items={entriesOf(value)}>

@@ -44,6 +44,7 @@ export function AnswerForm({ schema, busy, onAnswer }: AnswerProps) {
     if (!asJson) setValue(complete(shape, value));
     setAsJson(!asJson);
   };
+  const blank = !asJson && shape.control === "text" && complete(shape, value) === "";
   const control = { shape, value, onChange: setValue, required: true };
   return (
     <Form onSubmit={() => onAnswer(asJson ? (value ?? null) : complete(shape, value))}>
@@ -58,8 +59,8 @@ export function AnswerForm({ schema, busy, onAnswer }: AnswerProps) {
         <Field label="Your answer" {...control} />
       )}
       <div class="row">
-        <Button tone="primary" disabled={busy}>
-          {shape.control === "null" ? "Carry on" : "Send answer"}
+        <Button tone={blank ? undefined : "primary"} disabled={busy}>
+          {shape.control === "null" ? "Carry on" : blank ? "Send a blank answer" : "Send answer"}
         </Button>
         {(shape !== own || shape.control === "object" || shape.control === "list") && (
           <Button tone="quiet" onClick={toggle}>

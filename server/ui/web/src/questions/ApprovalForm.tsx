@@ -92,7 +92,7 @@ export function ApprovalForm({ requests, schema, busy, onAnswer }: AnswerProps &
           <h3>
             Allow <code>{visible(request.name)}</code> to go ahead?
           </h3>
-          {request.description && <Text text={request.description} />}
+          {request.description && <Text text={request.description} whole />}
           {!(isObject(request.args) && Object.keys(request.args).length === 0) && <Facts value={request.args} />}
           {decisions[i] ? (
             <div class="row">

@@ -4,17 +4,16 @@ import { hasCode } from "../api/client";
 import { useGraphOf } from "../api/graphs";
 import type { Question, ThreadEntry } from "../api/types";
 import { answer, targetOf } from "../api/verbs";
-import { absolute, pathName, relative, visible } from "../lib/format";
+import { pathName, visible } from "../lib/format";
 import { isObject, type Json, withMember } from "../lib/json";
 import { useAction } from "../lib/load";
-import { useNow } from "../parts/basics";
-import { Icon } from "../parts/Icon";
 import { ErrorNotice, Notice } from "../parts/states";
 import { Text } from "../parts/Text";
 import { Facts } from "../parts/Value";
 import { AnswerForm } from "./AnswerForm";
 import { ApprovalForm } from "./ApprovalForm";
 import { requestsIn } from "./approval";
+import { Deadline } from "./Deadline";
 
 const headlineKeys = ["question", "prompt", "title", "message"];
 
@@ -27,30 +26,10 @@ function Wording({ question }: { question: Json }) {
   return (
     <>
       <div class={`headline ${String(members[key]).length > 200 ? "long" : ""}`}>
-        <Text text={String(members[key])} />
+        <Text text={String(members[key])} whole />
       </div>
       {Object.keys(rest).length > 0 && <Facts value={rest} />}
     </>
-  );
-}
-
-function Deadline({ deadline, fallback }: { deadline: string; fallback: Json }) {
-  const now = useNow(5000);
-  const left = Date.parse(deadline) - now;
-  const decisions = isObject(fallback) && Array.isArray(fallback.decisions) ? fallback.decisions : [];
-  const rejects =
-    decisions.length > 0 && decisions.every((decision) => isObject(decision) && decision.type === "reject");
-  return (
-    <div class={`deadline ${left < 3_600_000 ? "soon" : ""}`}>
-      <Icon name="clock" />
-      <strong>
-        {left > 0 ? "Due" : "Was due"} {relative(deadline, now)}
-      </strong>
-      <span>
-        Unanswered by {absolute(deadline)}, {rejects ? "it is rejected." : "the answer is:"}
-      </span>
-      {!rejects && <Facts value={fallback} />}
-    </div>
   );
 }
 
@@ -98,14 +77,16 @@ export function QuestionCard({ thread, question, header, onSettled }: Props) {
   const closed = !graph || verdict !== undefined;
   return (
     <article class={`question ${closed ? "closed" : ""}`} data-row tabIndex={-1} aria-busy={busy}>
-      <header>{header ?? <span class="muted">Question from {visible(pathName(question.path))}</span>}</header>
+      <header>
+        {header ?? <span class="muted">Waiting for an answer at {visible(pathName(question.path))}</span>}
+      </header>
+      {question.deadline && !verdict && <Deadline deadline={question.deadline} fallback={question.default ?? null} />}
       <fieldset class="stack" disabled={closed}>
         {question.rejected && (
           <Notice tone="paused">The last answer could not be used: {visible(question.rejected)}</Notice>
         )}
         {!requests && <Wording question={question.question} />}
         {requests ? <ApprovalForm requests={requests} {...form} /> : !closed && <AnswerForm {...form} />}
-        {question.deadline && !verdict && <Deadline deadline={question.deadline} fallback={question.default ?? null} />}
       </fieldset>
       <ErrorNotice error={error} />
       {verdict && <Notice tone={verdict.tone}>{verdict.text}</Notice>}

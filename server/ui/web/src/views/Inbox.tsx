@@ -65,15 +65,14 @@ function Questions({ page, onRefresh }: { page: InboxPage; onRefresh: () => void
   );
 }
 
-export function Inbox({ route }: { route: Route }) {
-  useTitle("Inbox");
+function Listing({ route, onRefresh }: { route: Route; onRefresh: () => void }) {
   const query = {
     limit: pageSize,
     offset: offsetIn(route, pageSize),
     thread_id: route.query.get("thread") ?? undefined,
   };
   const loaded = useLoad<InboxPage>(apiPath(["fermata", "inbox"], query), { every: 3000 });
-  const [refreshes, setRefreshes] = useState(0);
+
   const total = loaded.data?.total ?? 0;
   return (
     <div class="page narrow">
@@ -84,11 +83,17 @@ export function Inbox({ route }: { route: Route }) {
       <Await loaded={loaded}>
         {(page) => (
           <>
-            <Questions key={`${route.query} ${refreshes}`} page={page} onRefresh={() => setRefreshes(refreshes + 1)} />
+            <Questions page={page} onRefresh={onRefresh} />
             <Pager route={route} size={pageSize} total={page.total} />
           </>
         )}
       </Await>
     </div>
   );
+}
+
+export function Inbox({ route }: { route: Route }) {
+  useTitle("Inbox");
+  const [refreshes, setRefreshes] = useState(0);
+  return <Listing key={`${route.query} ${refreshes}`} route={route} onRefresh={() => setRefreshes(refreshes + 1)} />;
 }

@@ -40,15 +40,14 @@ function Filters({ route }: { route: Route }) {
     onInput: (event: Event) =>
       replace(amend(route, { [name]: (event.currentTarget as HTMLInputElement).value, page: 0 })),
   });
-  const { value, onInput } = bound("q");
+
   return (
     <search class="filters">
       <input
         type="search"
         aria-label="Find by the start of the ID"
         placeholder="Find by the start of the ID"
-        defaultValue={value}
-        onInput={onInput}
+        {...bound("q")}
       />
       <select aria-label="Status" {...bound("status")}>
         <option value="">Any status</option>

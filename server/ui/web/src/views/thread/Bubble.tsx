@@ -13,8 +13,14 @@ function parsed(text: string): Json {
   }
 }
 
+function statusOf(result: Message | undefined): [tone: string, status: string] {
+  if (!result) return ["", "No result yet"];
+  if (!result.is_error) return ["done", "Done"];
+  return result.text?.startsWith("This call was rejected") ? ["paused", "Rejected"] : ["failed", "Error"];
+}
+
 function Call({ call, result }: { call: ToolCall; result?: Message }) {
-  const [tone, status] = !result ? ["", "No result yet"] : result.is_error ? ["failed", "Error"] : ["done", "Done"];
+  const [tone, status] = statusOf(result);
   return (
     <details class="call">
       <summary>
@@ -32,11 +38,13 @@ function Call({ call, result }: { call: ToolCall; result?: Message }) {
 
 interface Props {
   message: Message;
-  nested?: boolean;
+  /** The same speaker wrote the message before it. */
+  continues: boolean;
+  nested: boolean;
   resultOf: (call: ToolCall) => Message | undefined;
 }
 
-export function Bubble({ message, nested, resultOf }: Props) {
+export function Bubble({ message, continues, nested, resultOf }: Props) {
   const { role, name, text, images } = message;
   const reasoning = message.reasoning
     ?.map((block) => block.text ?? "")
@@ -44,7 +52,7 @@ export function Bubble({ message, nested, resultOf }: Props) {
     .trim();
   return (
     <div class={`message ${role} ${nested ? "nested" : ""}`}>
-      {role !== "user" && <small class="muted">{visible(name ?? role)}</small>}
+      {role !== "user" && !continues && <small class="muted">{visible(name ?? role)}</small>}
       {reasoning && (
         <details class="muted">
           <summary>Reasoning</summary>

@@ -1,4 +1,5 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { LiveMessage } from "../../api/live";
 import { type Message, messagesIn, type ToolCall } from "../../api/messages";
 import { run } from "../../api/verbs";
 import { submitOnEnter } from "../../forms/inputs";
@@ -74,6 +75,13 @@ function resultsOf(messages: Message[]): Map<ToolCall, Message> {
   return results;
 }
 
+/** A subgraph's messages show its progress, until the thread's own conversation moves on. */
+function unstored(streamed: LiveMessage[], stored: Message[]): LiveMessage[] {
+  const known = new Set(stored.map((message) => message.id));
+  const lastOwn = streamed.findLastIndex((message) => !message.nested);
+  return streamed.filter((message, i) => !known.has(message.id) && (!message.nested || i > lastOwn));
+}
+
 export function Chat(view: ThreadView) {
   const { head, live, busy } = view;
   const [limit, setLimit] = useState(100);
@@ -82,14 +90,9 @@ export function Chat(view: ThreadView) {
   if (field === undefined) return <Empty icon="talk" title="This thread’s state has no conversation" />;
 
   const stored = messagesIn(member(head.values, field)) ?? [];
-  const known = new Set(stored.map((message) => message.id));
-  const streamed = [...live.messages.values()].filter((message) => !known.has(message.id));
-  // A subgraph's messages show its progress, until the thread's own conversation moves on.
-  const lastOwn = [...live.messages.values()].findLastIndex((message) => !message.nested);
-  const passed = new Set(
-    [...live.messages.values()].slice(0, Math.max(lastOwn, 0)).filter((message) => message.nested),
-  );
-  const all = [...stored, ...streamed.filter((message) => !passed.has(message))];
+  const streamed = unstored([...live.messages.values()], stored);
+  const nested = new Set<Message>(streamed.filter((message) => message.nested));
+  const all = [...stored, ...streamed];
   const results = resultsOf(all);
   const paired = new Set(results.values());
   const shown = all.filter((message) => !paired.has(message));
@@ -98,11 +101,12 @@ export function Chat(view: ThreadView) {
       {shown.length > limit && <Button onClick={() => setLimit(limit * 3)}>Show earlier messages</Button>}
       {shown.length === 0 && <Empty icon="talk" title="No messages yet" />}
       <div class="stack wide" role="log">
-        {shown.slice(-limit).map((message) => (
+        {shown.slice(-limit).map((message, i, list) => (
           <Bubble
             key={message.id}
             message={message}
-            nested={!known.has(message.id) && live.messages.get(message.id)?.nested}
+            continues={list[i - 1]?.role === message.role && list[i - 1]?.name === message.name}
+            nested={nested.has(message)}
             resultOf={(call) => results.get(call)}
           />
         ))}

@@ -16,6 +16,18 @@ export function momentName(moment: Moment): string {
   return moment.next.length > 0 ? `Before ${visible(moment.next.join(", "))}` : "Finished";
 }
 
+/** The items that workers are about to get tell one step of a loop from the next. */
+function Sent({ snapshot }: { snapshot: Snapshot }) {
+  const sent = snapshot.tasks.filter((task) => task.item !== undefined);
+  if (sent.length === 0) return null;
+  return (
+    <Tree
+      value={Object.fromEntries(sent.map((task, i) => [`${task.node} ${i + 1} gets`, task.item ?? null]))}
+      depth={0}
+    />
+  );
+}
+
 function Verbs({ view, snapshot }: { view: ThreadView; snapshot: Snapshot }) {
   const { thread, head, graph, busy, route } = view;
   const [verb, setVerb] = useState<Verb>();
@@ -44,7 +56,7 @@ function Verbs({ view, snapshot }: { view: ThreadView; snapshot: Snapshot }) {
         <StateDialog
           verb={verb}
           view={view}
-          at={verb === "edit" ? head : snapshot}
+          checkpoint={snapshot.checkpoint.id}
           onClose={() => setVerb(undefined)}
           onDone={done}
         />
@@ -87,6 +99,7 @@ export function Checkpoint({ view, id }: { view: ThreadView; id: number }) {
                     {moment.time && `${absolute(moment.time)} · `}
                     <a href={link(["threads", thread, "trace"], { run: moment.run_id })}>trace of its run</a>
                   </p>
+                  <Sent snapshot={snapshot} />
                   <Verbs view={view} snapshot={snapshot} />
                 </div>
               </Panel>

@@ -1,14 +1,17 @@
 import { useState } from "preact/hooks";
+import { apiPath } from "../../api/client";
 import { topologyAt } from "../../api/graphs";
+import { messagesIn } from "../../api/messages";
 import type { Snapshot } from "../../api/types";
 import { edit, fork } from "../../api/verbs";
 import { Field } from "../../forms/Field";
-import { type Shape, shapeOf } from "../../forms/schema";
+import { MessagesEditor } from "../../forms/MessagesEditor";
+import { isConversation, type Shape, shapeOf } from "../../forms/schema";
 import { count } from "../../lib/format";
 import { type Json, type JsonObject, member, sameJson, withMember } from "../../lib/json";
-import { useAction } from "../../lib/load";
+import { useAction, useLoad } from "../../lib/load";
 import { Button, Dialog, Form } from "../../parts/basics";
-import { ErrorNotice } from "../../parts/states";
+import { Await, ErrorNotice } from "../../parts/states";
 import type { ThreadView } from "./context";
 
 const wording = {
@@ -43,57 +46,111 @@ function editorShape(schema: Json | undefined): Shape {
   return scalar && !shape.nullable ? shape : shapeOf({});
 }
 
+interface EditorProps {
+  name: string;
+  schema?: Json;
+  original: Json | undefined;
+  value: Json | undefined;
+  onChange: (value: Json | undefined) => void;
+  asJson: boolean;
+}
+
+function FieldEditor({ name, schema, original, value, onChange, asJson }: EditorProps) {
+  const messages = !asJson && isConversation(schema) && messagesIn(value);
+  if (messages)
+    return (
+      <MessagesEditor label={name} messages={messages} onChange={(edited) => onChange(edited as unknown as Json)} />
+    );
+  return (
+    <Field
+      label={name}
+      shape={editorShape(asJson ? {} : schema)}
+      required={original !== undefined}
+      value={value}
+      onChange={onChange}
+    />
+  );
+}
+
 interface Props {
   verb: Verb;
   view: ThreadView;
-  at: Snapshot;
+  /** Not used by an edit of the thread as it stands. */
+  checkpoint?: number;
   onClose: () => void;
   onDone?: () => void;
 }
 
-export function StateDialog({ verb, view: { graph, target }, at, onClose, onDone }: Props) {
+function StateForm({ verb, view: { graph, target }, snapshot, onClose, onDone }: Props & { snapshot: Snapshot }) {
   // The thread may move on while the dialog is open, and only what the user changes is to be written.
-  const [{ values, checkpoint }] = useState(at);
+  const [{ values, checkpoint, tasks }] = useState(snapshot);
   const [edited, setEdited] = useState<JsonObject>(values);
+  const [asJson, setAsJson] = useState(false);
   const action = useAction();
   const fields = (graph && topologyAt(graph.topology, checkpoint)?.fields) ?? [];
-  const names = [...new Set([...fields.map((field) => field.name), ...Object.keys(values)])];
   const changes = Object.entries(edited).filter(([name, value]) => !sameJson(value, member(values, name)));
   const update = Object.fromEntries(changes.map(([name, value]) => [name, { $set: value }]));
   const runs = verb === "fork" || verb === "replay";
 
   async function submit() {
     if (!target) return;
-    await (runs
-      ? fork(target, checkpoint.id, update)
-      : edit(target, verb === "branch" ? checkpoint.id : undefined, update));
+    if (runs) await fork(target, checkpoint.id, update);
+    else await edit(target, verb === "branch" ? checkpoint.id : undefined, update);
     onClose();
     onDone?.();
   }
-  const { title, says, submit: label } = wording[verb];
   return (
-    <Dialog title={verb === "edit" ? title : `${title} checkpoint ${checkpoint.id}`} onClose={onClose}>
-      <Form onSubmit={() => action.run(submit)}>
-        <p class="muted">{says}</p>
-        {verb !== "replay" &&
-          names.map((name) => (
-            <Field
-              key={name}
-              label={name}
-              shape={editorShape(fields.find((field) => field.name === name)?.schema)}
-              required={member(values, name) !== undefined}
-              value={member(edited, name)}
-              onChange={(value) => setEdited(withMember(edited, name, value))}
-            />
-          ))}
+    <Form onSubmit={() => action.run(submit)}>
+      <p class="muted">
+        {wording[verb].says}
+        {verb === "edit" &&
+          tasks.some((task) => task.outcome === "done") &&
+          " What this step’s finished tasks have added to lists and sums is not shown here, and goes on top."}
+      </p>
+      {verb !== "replay" &&
+        fields.map(({ name, schema }) => (
+          <FieldEditor
+            key={name}
+            name={name}
+            schema={schema}
+            asJson={asJson}
+            original={member(values, name)}
+            value={member(edited, name)}
+            onChange={(value) => setEdited(withMember(edited, name, value))}
+          />
+        ))}
+      <footer class="stack">
         <ErrorNotice error={action.error} />
-        <footer class="row">
+        <div class="row">
           <Button tone="primary" disabled={action.busy || (!runs && changes.length === 0)}>
-            {label}
+            {wording[verb].submit}
           </Button>
-          {verb !== "replay" && <span class="muted">{count(changes.length, "field")} changed</span>}
-        </footer>
-      </Form>
+          {verb !== "replay" && (
+            <>
+              <Button tone="quiet" onClick={() => setAsJson(!asJson)}>
+                {asJson ? "Use the form" : "Write JSON"}
+              </Button>
+              <span class="muted">{count(changes.length, "field")} changed</span>
+            </>
+          )}
+        </div>
+      </footer>
+    </Form>
+  );
+}
+
+export function StateDialog(props: Props) {
+  const { verb, view, onClose } = props;
+  const checkpoint = verb === "edit" ? undefined : props.checkpoint;
+  const loaded = useLoad<Snapshot>(
+    apiPath(["fermata", "threads", view.thread.thread_id, "snapshot"], { checkpoint, editable: true }),
+  );
+  return (
+    <Dialog
+      title={checkpoint ? `${wording[verb].title} checkpoint #${checkpoint}` : wording[verb].title}
+      onClose={onClose}
+    >
+      <Await loaded={loaded}>{(snapshot) => <StateForm {...props} snapshot={snapshot} />}</Await>
     </Dialog>
   );
 }

@@ -3,7 +3,7 @@ import { useGraphOf } from "../../api/graphs";
 import { useLive } from "../../api/live";
 import type { Run, Snapshot, ThreadEntry } from "../../api/types";
 import { cancel, carryOn, targetOf } from "../../api/verbs";
-import { threadName, visible } from "../../lib/format";
+import { count, threadName, visible } from "../../lib/format";
 import { reloadAll, useAction, useLoad } from "../../lib/load";
 import { link, type Route, useTitle } from "../../lib/route";
 import { Button, StatusBadge, When } from "../../parts/basics";
@@ -49,6 +49,7 @@ function Trouble({ head, busy, target }: ThreadView) {
 
 function Body(view: ThreadView) {
   const { route, thread } = view;
+  const waiting = view.head.questions.length;
   const current = views.find(({ name }) => name === (route.path[2] ?? ""));
   const offered = views.filter(({ name }) => name !== "chat" || conversationField(view) !== undefined);
   return (
@@ -65,6 +66,12 @@ function Body(view: ThreadView) {
         ))}
       </nav>
       <Trouble {...view} />
+      {waiting > 0 && (current?.name === "history" || current?.name === "trace") && (
+        <Notice tone="paused">
+          Waiting for {count(waiting, "answer")}.
+          <a href={link(["threads", thread.thread_id])}>Show the {waiting === 1 ? "question" : "questions"}</a>
+        </Notice>
+      )}
       {current ? <current.View {...view} /> : <Empty icon="warn" title="A thread has no such view" />}
     </>
   );
@@ -102,7 +109,11 @@ function Loaded({ thread, route }: { thread: ThreadEntry; route: Route }) {
             <When time={thread.updated_at} />
           </p>
         </div>
-        <StatusBadge status={busy ? "running" : thread.status} />
+        {active?.status === "pending" && thread.status !== "running" ? (
+          <span class="badge status next">Queued</span>
+        ) : (
+          <StatusBadge status={busy ? "running" : thread.status} />
+        )}
         {active && (
           <Button icon="stop" disabled={stopping.busy} onClick={() => stopping.run(() => cancel(active))}>
             Stop

@@ -21,9 +21,13 @@ const kindNames = { task: "node", do: "call", graph: "subgraph", ask: "question"
 
 function Details({ action }: { action: Action }) {
   const valueName = action.kind !== "ask" ? "result" : action.outcome === "paused" ? "question" : "answer";
+  const writes = action.writes?.map(({ op, field, key, value }, i) => [
+    `${i + 1}. ${op} ${field}${key ? `[${key}]` : ""}`,
+    value ?? null,
+  ]);
   const facts: JsonObject = {
     ...(action.value !== undefined && { [valueName]: action.value }),
-    ...(action.writes && { writes: action.writes }),
+    ...(writes && { writes: Object.fromEntries(writes) }),
     ...(action.notes && { notes: action.notes }),
     where: `${pathName(action.path)}, step ${action.step}`,
     started: absolute(action.start),
@@ -39,7 +43,7 @@ function Details({ action }: { action: Action }) {
       {action.outcome === "reused" && (
         <p class="muted">This had finished before, so its record was returned and nothing ran.</p>
       )}
-      <Tree value={facts} depth={3} />
+      <Tree value={facts} depth={action.writes ? 1 : 3} />
     </div>
   );
 }
