@@ -66,7 +66,7 @@ func makeHoldings(a api) holdings {
 			"{checkpoint_id}", a.do("GET "+thread+"/state", "").text("checkpoint.checkpoint_id"), "{namespace}", "sub", "{graph_id}", "nested"),
 		// One body serves every route, as each ignores the members that it does not know.
 		body: `{'assistant_id':'nested','graph_id':'nested','thread_id':'` + id + `','thread_ids':['` + id + `'],'run_ids':['` + pending + `'],
-			'if_exists':'do_nothing','if_not_exists':'create','input':{},'version':1,'schedule':'@yearly','enabled':false,'namespace':['notes'],'key':'k','value':{},
+			'if_exists':'do_nothing','if_not_exists':'create','input':{},'version':1,'keep':1,'schedule':'@yearly','enabled':false,'namespace':['notes'],'key':'k','value':{},
 			'id':1,'method':'input.respond','params':{'interrupt_id':'` + question + `','response':'yes'},'channels':['values','input']}`,
 		look: func() (all string) {
 			for _, request := range []string{
