@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -27,9 +28,9 @@ func (c remoteCaller) Call() link.Call {
 		Answers: link.Values{}, Durability: string(l.options.Durability), StepLimit: l.stepLimit,
 		BreakBefore: l.within(l.options.BreakBefore), BreakAfter: l.within(l.options.BreakAfter),
 	}
-	for key, ask := range c.action.Calls {
+	for id, ask := range c.asked() {
 		if call.Asked = true; ask.Outcome == journal.Done {
-			call.Answers[journal.ParseKey(key).Name] = ask.Value
+			call.Answers[id] = ask.Value
 		}
 	}
 	return call
@@ -80,11 +81,35 @@ func (c remoteCaller) Become(values link.Values) error {
 	return stateError("", err)
 }
 
-func (c remoteCaller) Ask(q link.Question) {
-	call := c.level.log.Call(c.action, journal.Key{Kind: journal.CallAsk, Name: q.ID}.String())
-	if call.Outcome == journal.Done {
-		return
+// asked returns the task's questions by their remote IDs.
+func (c remoteCaller) asked() map[string]*journal.Action {
+	asked := map[string]*journal.Action{}
+	for key, call := range c.action.Calls {
+		id, _ := url.PathUnescape(journal.ParseKey(key).Variant) // Ask escaped it
+		asked[id] = call
 	}
+	return asked
+}
+
+func (c remoteCaller) Ask(questions []link.Question) (paused bool) {
+	asked := c.asked()
+	for _, q := range questions {
+		if asked[q.ID] == nil {
+			// Keys sort by name and then occurrence, which here is by node and then as asked.
+			key := journal.Key{Kind: journal.CallAsk, Occurrence: len(asked), Variant: url.PathEscape(q.ID)}
+			if len(q.Within) > 0 {
+				key.Name = q.Within[0].Node
+			}
+			asked[q.ID] = c.level.log.Call(c.action, key.String())
+		}
+		if call := asked[q.ID]; call.Outcome != journal.Done {
+			_, paused = c.ask(call, storedQuestion(q)), true // the scope keeps the pause, or the failure
+		}
+	}
+	return paused
+}
+
+func storedQuestion(q link.Question) journal.Question {
 	question := journal.Question{Value: q.Value, Schema: q.Schema, Within: q.Within, Rejected: q.Rejected}
 	if len(question.Value) == 0 {
 		question.Value = json.RawMessage("null")
@@ -95,7 +120,7 @@ func (c remoteCaller) Ask(q link.Question) {
 	if !q.Deadline.IsZero() && len(q.Default) > 0 {
 		question.Deadline, question.Default = q.Deadline.UnixMicro(), q.Default
 	}
-	_ = c.ask(call, question) // the scope keeps the pause, or the failure
+	return question
 }
 
 func (c remoteCaller) Hold() {

@@ -191,7 +191,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 			err = readError(reply)
 		}
 		if attempt == c.config.Attempts || !c.mayRepeat(ctx, r, err) || !backOff(ctx, attempt) {
-			return nil, err
+			return nil, stopped(ctx, err)
 		}
 	}
 }

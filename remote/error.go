@@ -2,6 +2,7 @@ package remote
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -121,6 +122,14 @@ type brokenError struct{ cause error }
 
 func (e brokenError) Error() string { return "the connection to the server broke: " + e.cause.Error() }
 func (e brokenError) Unwrap() error { return e.cause }
+
+// stopped makes the last error of a series of attempts say so if it was ctx that ended them.
+func stopped(ctx context.Context, err error) error {
+	if ended := ctx.Err(); ended != nil && transient(err) && !errors.Is(err, ended) {
+		return fmt.Errorf("%w: %w", ended, err)
+	}
+	return err
+}
 
 // transient reports whether trying again could go differently.
 func transient(err error) bool {

@@ -71,9 +71,20 @@ func (g *graph) enter(ctx context.Context) error {
 	e := &entry{graph: g, caller: caller, Call: caller.Call()}
 	e.thread = uuid.NewSHA1(uuid.NameSpaceOID, []byte(e.Key)).String()
 	if err := e.run(ctx); err != nil {
-		return caller.Fail(fmt.Errorf("remote graph %q: %w", g.config.Assistant, err))
+		return caller.Fail(fmt.Errorf("remote graph %q: %w", g.config.Assistant, callError{err}))
 	}
 	return nil
+}
+
+// callError is what went wrong in a call. The caller's verb was accepted and its
+// thread is there, so it hides the sentinels that would say otherwise.
+type callError struct{ cause error }
+
+func (e callError) Error() string      { return e.cause.Error() }
+func (e callError) As(target any) bool { return errors.As(e.cause, target) }
+
+func (e callError) Is(target error) bool {
+	return target != fermata.ErrRefused && target != fermata.ErrNotFound && errors.Is(e.cause, target)
 }
 
 // entry is one entry of the node. It brings the remote thread up to date with the

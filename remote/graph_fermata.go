@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"slices"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/delta"
@@ -37,24 +36,17 @@ func (e *entry) callFermata(ctx context.Context) error {
 		return err
 	}
 	exit, err := e.readExit(ctx)
-	for _, q := range exit.Questions {
-		e.caller.Ask(questionOf(q))
-	}
-	switch {
+	switch paused := e.caller.Ask(questionsOf(exit)); {
 	case failure != nil:
 		return failure
 	case err != nil:
 		return err
 	case exit.Done:
 		return e.takeExit(ctx, exit, memory)
-	case exit.Held || !e.anyUnanswered(exit.Questions):
+	case exit.Held || !paused:
 		e.caller.Hold()
 	}
 	return nil
-}
-
-func (e *entry) anyUnanswered(questions []wire.Question) bool {
-	return slices.ContainsFunc(questions, func(q wire.Question) bool { return e.Answers[q.ID] == nil })
 }
 
 func (e *entry) fermataRequest(ctx context.Context, memory link.Memory) (r RunRequest, err error) {
@@ -101,12 +93,15 @@ func (e *entry) readExit(ctx context.Context) (wire.Exit, error) {
 	return fetch[wire.Exit](ctx, e.client, r)
 }
 
-func questionOf(q wire.Question) link.Question {
-	question := link.Question{ID: q.ID, Value: q.Question, Schema: q.Schema, Deadline: q.Deadline, Default: q.Default, Rejected: q.Rejected}
-	for _, hop := range q.Path {
-		question.Within = append(question.Within, journal.Hop(hop))
+func questionsOf(exit wire.Exit) (questions []link.Question) {
+	for _, q := range exit.Questions {
+		question := link.Question{ID: q.ID, Value: q.Question, Schema: q.Schema, Deadline: q.Deadline, Default: q.Default, Rejected: q.Rejected}
+		for _, hop := range q.Path {
+			question.Within = append(question.Within, journal.Hop(hop))
+		}
+		questions = append(questions, question)
 	}
-	return question
+	return questions
 }
 
 func (e *entry) takeExit(ctx context.Context, exit wire.Exit, before link.Memory) error {

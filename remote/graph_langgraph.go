@@ -220,11 +220,11 @@ func (c *foreignCall) answersTo(questions []foreignQuestion) (answers fermata.An
 
 // ask reports whether there was anything to ask.
 func (c *foreignCall) ask() bool {
-	questions := c.questions()
-	for _, q := range questions {
-		c.caller.Ask(q.Question)
+	var questions []link.Question
+	for _, q := range c.questions() {
+		questions = append(questions, q.Question)
 	}
-	return len(questions) > 0
+	return c.caller.Ask(questions)
 }
 
 func (c *foreignCall) conclude() error {

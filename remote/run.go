@@ -201,12 +201,13 @@ func (c *Client) Join(ctx context.Context, thread, run string) (Result, error) {
 	for patience := c.patience(); ; {
 		result := Result{RunID: run}
 		reply, err := c.send(ctx, get(runsPath(thread, run, "join")...)) //nolint:bodyclose // result does
-		if err == nil {
-			result, err = c.result(reply, run)
-			patience = c.patience()
+		if began := time.Now(); err == nil {
+			if result, err = c.result(reply, run); time.Since(began) > sound {
+				patience = c.patience()
+			}
 		}
 		if !patience.allows(ctx, err) {
-			return result, err
+			return result, stopped(ctx, err)
 		}
 	}
 }

@@ -84,16 +84,17 @@ func (f *follower) follow(ctx context.Context, r request) error {
 	}
 	f.run = cmp.Or(f.run, runOf(reply))
 	for patience := f.client.patience(); ; {
-		if before := f.after; err == nil {
-			err = f.read(reply)
-			patience = f.client.patience()
+		if before, began := f.after, time.Now(); err == nil {
+			if err = f.read(reply); f.after != before || time.Since(began) > sound {
+				patience = f.client.patience()
+			}
 			// Some servers send no end event, and a proxy can close a stream tidily.
 			if errors.Is(err, io.EOF) && f.after == before && f.ended(ctx) {
 				return nil
 			}
 		}
 		if f.run == "" || !patience.allows(ctx, err) {
-			return err
+			return stopped(ctx, err)
 		}
 		reply, err = f.client.send(ctx, f.rejoin()) //nolint:bodyclose // read does
 	}
@@ -148,6 +149,9 @@ func (f *follower) accept(raw sse.Event) Event {
 	}
 	return event
 }
+
+// sound is how long a connection that brings nothing must last to count as having worked.
+const sound = 5 * time.Second
 
 // patience paces the attempts to get back to a run.
 type patience struct {

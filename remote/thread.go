@@ -40,7 +40,7 @@ type Interrupt struct {
 	ID       string          `json:"id"`
 	Question json.RawMessage `json:"value"`
 	// Schema is the JSON Schema that the answer must meet.
-	Schema json.RawMessage `json:"schema,omitempty"`
+	Schema json.RawMessage `json:"response_schema,omitempty"`
 	// Path names the nodes from the root graph down to the one that asks.
 	Path     []string  `json:"path,omitempty"`
 	Deadline time.Time `json:"deadline,omitzero"`

@@ -34,10 +34,9 @@ type Caller interface {
 	// Become writes to the draft the least that makes these fields equal to values.
 	Become(values Values) error
 
-	// Ask puts a remote question to the caller's own caller, unless it has been
-	// answered. Unlike fermata.Ask it may be called for any number of open
-	// questions. The node is then paused, unless it calls Fail.
-	Ask(q Question)
+	// Ask puts those of the remote questions that have no answer to the caller's own
+	// caller. If there are any the node is paused, unless it calls Fail.
+	Ask(questions []Question) (paused bool)
 	// Hold stops the node as a breakpoint would: the next verb enters it again.
 	Hold()
 	// Fail returns err, and has it fail the node even while questions are open.

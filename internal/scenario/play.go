@@ -85,7 +85,7 @@ func (p *Player) build(ctx context.Context, s store.Store) (graph *fermata.Graph
 		graph, err = p.world.build("root", p.graph)
 		return graph, func() error { return nil }, err
 	}
-	h, err := newHost(ctx, p.Thread)
+	h, err := newHost(ctx)
 	if err != nil {
 		return nil, nil, err
 	}

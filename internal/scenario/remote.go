@@ -18,8 +18,6 @@ import (
 
 // host serves a scenario's subgraphs on loopback, for one operation.
 type host struct {
-	// tag keeps its graphs apart from those of other players on the same database.
-	tag       string
 	graphs    map[string]fermata.AnyGraph
 	listener  net.Listener
 	transport http.Transport
@@ -27,8 +25,8 @@ type host struct {
 	stop      func() error
 }
 
-func newHost(ctx context.Context, tag string) (h *host, err error) {
-	h = &host{tag: tag, graphs: map[string]fermata.AnyGraph{}, transport: http.Transport{MaxIdleConnsPerHost: 64}}
+func newHost(ctx context.Context) (h *host, err error) {
+	h = &host{graphs: map[string]fermata.AnyGraph{}, transport: http.Transport{MaxIdleConnsPerHost: 64}}
 	if h.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"); err != nil {
 		return nil, err
 	}
@@ -39,9 +37,8 @@ func newHost(ctx context.Context, tag string) (h *host, err error) {
 
 // add returns the remote graph that stands for a local one.
 func (h *host) add(graph *fermata.Graph[State]) (*fermata.Graph[State], error) {
-	id := h.tag + ":" + graph.Name()
-	h.graphs[id] = graph
-	return remote.NewGraph[State](h.client, remote.GraphConfig{Assistant: id, Name: graph.Name(), Settings: func(ctx context.Context) remote.Settings {
+	h.graphs[graph.Name()] = graph
+	return remote.NewGraph[State](h.client, remote.GraphConfig{Assistant: graph.Name(), Settings: func(ctx context.Context) remote.Settings {
 		return remote.Settings{Context: map[string]any{"prefix": prefixOf(ctx)}}
 	}})
 }
@@ -59,7 +56,10 @@ func (h *host) start(ctx context.Context, s store.Store) error {
 	if len(h.graphs) == 0 {
 		return nil
 	}
-	handler, err := server.New(ctx, server.Config{Graphs: h.graphs, Store: s, Logger: slog.New(slog.DiscardHandler)})
+	// With the store's type hidden the server queues its runs in memory, so it does
+	// not take itself for a replica of the other players' on the same database.
+	threads := struct{ store.Store }{s}
+	handler, err := server.New(ctx, server.Config{Graphs: h.graphs, Store: threads, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}
