@@ -22,14 +22,17 @@ func (s *Server) bindAnswers(ctx context.Context, thread store.Thread, command w
 	if err != nil {
 		return nil, err
 	}
-	open, answers := info.Interrupts, command.Answers()
+	open := info.Interrupts
+	if command.Answers() == nil && len(open) > 0 && from != nil && !s.isCurrent(ctx, thread, from.ID) {
+		return nil, wire.Errorf(wire.CodeUnknownInterrupt,
+			"checkpoint %d is not the latest, so its question is no longer open; run from it with no command to be asked again", from.ID)
+	}
+	command = spreadDecisions(command, interruptsOf(open))
+	answers := command.Answers()
 	switch {
 	case answers != nil:
 	case len(open) == 0:
 		return nil, wire.Errorf(wire.CodeUnknownInterrupt, "the thread has no open question; it may have been answered already")
-	case from != nil && !s.isCurrent(ctx, thread, from.ID):
-		return nil, wire.Errorf(wire.CodeUnknownInterrupt,
-			"checkpoint %d is not the latest, so its question is no longer open; run from it with no command to be asked again", from.ID)
 	case len(open) > 1:
 		return nil, wire.Errorf(wire.CodeAmbiguousResume, "%d questions are open; make resume an object of answers by interrupt id", len(open))
 	default:

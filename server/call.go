@@ -28,7 +28,7 @@ type call struct {
 
 	// status replaces 200, or 204 for an empty reply.
 	status int
-	// members, if set, are the only ones to show of each object in a list.
+	// members, if set, are the only ones to show of the reply, or of each object in it if it is a list.
 	members []string
 	// started means that the status has been sent.
 	started bool

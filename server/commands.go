@@ -85,6 +85,9 @@ func (s *Server) submitCommand(c *call, p wire.CommandParams, request wire.RunCr
 	return s.submit(c.ctx, c.submission(request, ""))
 }
 
+// isCommanded knows a run that a command started by its stream modes.
+func isCommanded(run *queue.Run) bool { return slices.Equal(run.Request.StreamMode, channels.Modes()) }
+
 // startRun takes input on a paused thread for an answer, as the protocol says.
 // Fields of the state that are no answer, such as a person's next message, are new input.
 func (s *Server) startRun(c *call, p wire.CommandParams) (*queue.Run, error) {
@@ -194,7 +197,7 @@ func (s *Server) commandState(c *call, p wire.CommandParams) (*wire.CommandResul
 			result.Values[field] = value
 		}
 	}
-	if at := state.Checkpoint; at != nil {
+	if at := state.Checkpoint; at != nil && at.ID != "" {
 		result.Checkpoint = &wire.CheckpointRef{ID: at.ID, NS: at.NS}
 	}
 	return result, err

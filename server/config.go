@@ -29,6 +29,11 @@ type Config struct {
 	// Options are the defaults of every run. LeaseTTL is also how long a replica
 	// may be silent before others take over its runs.
 	Options fermata.Options
+	// BundleApprovals shows the tool approvals that are open together as one
+	// interrupt with several requests, to be answered at once. Front ends that
+	// answer without naming an interrupt, as agent-chat-ui does, need it for a
+	// reply that makes several gated calls.
+	BundleApprovals bool
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 

@@ -24,6 +24,7 @@ var modes = map[string]func(*eventWriter) func(fermata.Event){
 	wire.ModeMessages:      messagesMode,
 	wire.ModeTasks:         tasksMode,
 	wire.ModeCheckpoints:   checkpointsMode,
+	wire.ModeTools:         toolsMode,
 	wire.ModeDebug:         debugMode,
 	wire.ModeCall:          callMode,
 }

@@ -88,7 +88,8 @@ func (e executor) execute(ctx context.Context, run *queue.Run, log *queue.Log) (
 	} else { // the question was answered in time after all
 		last, err = v.State(ctx)
 	}
-	outcome := queue.Outcome{Checkpoint: int64(last.Checkpoint.ID), Interrupts: interruptsOf(last.Interrupts)}
+	open := interruptsOf(last.Interrupts)
+	outcome := queue.Outcome{Checkpoint: int64(last.Checkpoint.ID), Interrupts: v.bundler(open)(open)}
 	if last.Status != "" {
 		outcome.Values = v.values(last)
 	}

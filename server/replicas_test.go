@@ -80,7 +80,7 @@ func TestADeadlineFiresOnceAndWebhooksTellOfIt(t *testing.T) {
 		if paused.text("interrupts.0.id") == "" { // the first was tried twice
 			paused, ended = ended, paused
 		}
-		paused.has("interrupts.0.schema", `{'type':'string'}`).has("interrupts.0.default", `'too late'`).has("status", `'success'`)
+		paused.has("interrupts.0.response_schema", `{'type':'string'}`).has("interrupts.0.default", `'too late'`).has("status", `'success'`)
 		ended.has("values.log", `['first','ask','too late','last']`).has("interrupts", `[]`)
 		a.do("GET "+thread+"/runs", "").has("*.status", `['success','success']`)
 		for _, replica := range replicas {

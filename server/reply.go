@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/fermata/fermata/internal/wire"
@@ -33,13 +34,28 @@ func (c *call) reply(value any) error {
 	return c.write(data)
 }
 
-func keepMembers(list []byte, members []string) ([]byte, error) {
+// keepMembers takes an object or a list of them. "values.NAME" keeps one field of a state.
+func keepMembers(data []byte, members []string) ([]byte, error) {
 	var objects wire.List[wire.Object]
-	if err := json.Unmarshal(list, &objects); err != nil {
+	if err := json.Unmarshal(data, &objects); err != nil {
 		return nil, err
 	}
+	keep := func(object wire.Object, prefix string) {
+		maps.DeleteFunc(object, func(name string, _ json.RawMessage) bool { return !slices.Contains(members, prefix+name) })
+	}
+	someFields := !slices.Contains(members, "values") && slices.ContainsFunc(members, func(m string) bool { return strings.HasPrefix(m, "values.") })
 	for _, object := range objects {
-		maps.DeleteFunc(object, func(name string, _ json.RawMessage) bool { return !slices.Contains(members, name) })
+		if !someFields {
+			keep(object, "")
+			continue
+		}
+		fields := object.Child("values")
+		keep(object, "")
+		keep(fields, "values.")
+		object["values"] = wire.Raw(fields)
+	}
+	if data[0] == '{' {
+		return json.Marshal(objects[0])
 	}
 	return json.Marshal(objects)
 }

@@ -15,8 +15,8 @@ import (
 func (s *Server) stateRoutes() []route {
 	const thread = "/threads/{thread_id}"
 	return []route{
-		jsonRoute("GET "+thread+"/state", "Get a thread's state", s.getState).withQuery("subgraphs"),
-		jsonRoute("GET "+thread+"/state/{checkpoint_id}", "Get the state at a checkpoint", s.getState).withQuery("subgraphs"),
+		jsonRoute("GET "+thread+"/state", "Get a thread's state", s.getState).withQuery("subgraphs", "select"),
+		jsonRoute("GET "+thread+"/state/{checkpoint_id}", "Get the state at a checkpoint", s.getState).withQuery("subgraphs", "select"),
 		jsonRoute("POST "+thread+"/state/checkpoint", "Get the state at a checkpoint or of a subgraph", s.queryState),
 		jsonRoute("POST "+thread+"/state", "Edit the state, or fork it at a checkpoint", once(s, s.updateState)),
 		jsonRoute("GET "+thread+"/history", "List checkpoints, newest first", s.getHistory).withQuery("limit", "before"),
@@ -29,7 +29,8 @@ func (s *Server) getState(c *call, _ none) (wire.State, error) {
 	if err != nil {
 		return wire.State{}, err
 	}
-	return s.queryState(c, wire.StateQuery{Checkpoint: &wire.Checkpoint{ID: c.r.PathValue("checkpoint_id")}, Subgraphs: subgraphs})
+	at := &wire.Checkpoint{ID: c.r.PathValue("checkpoint_id")}
+	return s.queryState(c, wire.StateQuery{Checkpoint: at, Subgraphs: subgraphs, Select: c.list("select")})
 }
 
 func (s *Server) queryState(c *call, query wire.StateQuery) (wire.State, error) {
@@ -38,6 +39,7 @@ func (s *Server) queryState(c *call, query wire.StateQuery) (wire.State, error) 
 		return wire.State{}, err
 	}
 	v := s.viewOf(thread)
+	c.members = query.Select
 	id, err := v.resolve(c.ctx, deref(query.Checkpoint))
 	if err != nil || id == 0 {
 		return v.origin(thread), err
@@ -60,6 +62,7 @@ func (s *Server) queryHistory(c *call, query wire.HistoryQuery) (states wire.Lis
 		return nil, err
 	}
 	v, scope := s.viewOf(thread), deref(query.Checkpoint)
+	c.members = query.Select
 	limit, badLimit := checkPage(query.Limit, 0)
 	before, badBefore := v.resolve(c.ctx, wire.Checkpoint{ID: deref(query.Before).ID})
 	only, badOnly := v.resolve(c.ctx, wire.Checkpoint{ID: scope.ID})
@@ -67,7 +70,7 @@ func (s *Server) queryHistory(c *call, query wire.HistoryQuery) (states wire.Lis
 		return nil, err
 	}
 	if only != latest { // as in LangGraph, naming a checkpoint selects it alone
-		state, err := s.queryState(c, wire.StateQuery{Checkpoint: &scope})
+		state, err := s.queryState(c, wire.StateQuery{Checkpoint: &scope, Select: query.Select})
 		return append(states, state), err
 	}
 	head, err := v.State(c.ctx)

@@ -70,9 +70,12 @@ func (sub *subscriber) beginning() (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	if since := sub.wants.Since; since != nil && len(turns.Recent) > 0 {
-		from := min(max(channels.TurnOf(*since), turns.first()), turns.Last)
-		for _, id := range turns.Recent[from-turns.first():] {
+	from := channels.TurnOf(deref(sub.wants.Since))
+	if from > turns.Last+1 {
+		sub.wants.Since = nil // it is from a thread that had this ID before
+	}
+	if sub.wants.Since != nil {
+		for _, id := range turns.Recent[max(min(from, turns.Last)-turns.first(), 0):] {
 			if run, err := sub.queue.Get(sub.c.ctx, id); !errors.Is(err, ledger.ErrNotFound) {
 				return justBefore(deref(run).Updated), err
 			}
@@ -108,14 +111,14 @@ func (sub *subscriber) isOldNews(run *queue.Run, turns *turns) bool {
 	if !channels.OnlyStatus(sub.wants) || run.Outcome.Paused {
 		return false
 	}
-	turn, commanded := turns.of(run.ID), slices.Equal(run.Request.StreamMode, channels.Modes())
-	return !commanded || turn != 0 && turn <= turns.Watched
+	turn := turns.of(run.ID)
+	return !isCommanded(run) || turn != 0 && turn <= turns.Watched
 }
 
 func (sub *subscriber) follow(run *queue.Run) error {
 	ctx := sub.c.ctx
-	turn, err := sub.takeTurn(ctx, sub.thread, run.ID)
-	if err != nil || turn < channels.TurnOf(deref(sub.wants.Since)) {
+	turn, err := sub.takeTurn(ctx, run)
+	if err != nil || turn == 0 || turn < channels.TurnOf(deref(sub.wants.Since)) {
 		return err
 	}
 	teller := channels.NewTeller(run, turn, func(event channels.Event) { sub.add(run, event) })

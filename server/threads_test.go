@@ -17,7 +17,7 @@ func TestThreadLife(t *testing.T) {
 		a.do("POST /threads", `{'thread_id':%q,'metadata':{'team':'a'}}`, id).has("status", `'idle'`).has("values", `{}`)
 		a.try("POST /threads", `{'thread_id':%q}`, id).refused(409, wire.CodeExists)
 		a.do("POST /threads", `{'thread_id':%q,'if_exists':'do_nothing','metadata':{'team':'b'}}`, id).has("metadata", `{'team':'a'}`)
-		a.do("GET "+thread+"/state", "").has("values", `{}`).has("checkpoint", `null`).has("tasks", `[]`)
+		a.do("GET "+thread+"/state", "").has("values", `{}`).has("checkpoint.checkpoint_id", `''`).has("tasks", `[]`)
 		a.do("POST "+thread+"/history", "").has("", `[]`)
 
 		run := a.do("POST "+thread+"/runs/wait", `{'assistant_id':'ask','input':{}}`).header.Get("Content-Location")
@@ -92,7 +92,7 @@ func TestStateAndHistory(t *testing.T) {
 		thread := a.thread()
 		a.do("POST "+thread+"/runs/wait", `{'assistant_id':'ask','input':{'text':'ship'}}`)
 		state := a.do("GET "+thread+"/state", "").has("next", `['ask']`).has("tasks.0.interrupts.0.value", `'ship?'`).
-			has("interrupts.0.schema", `{'type':'string'}`).has("interrupts.0.path", `['ask']`)
+			has("interrupts.0.response_schema", `{'type':'string'}`).has("interrupts.0.path", `['ask']`)
 		question, paused := state.text("interrupts.0.id"), state.text("checkpoint.checkpoint_id")
 
 		edited := a.do("POST "+thread+"/state", `{'values':{'n':2},'checkpoint':{'thread_id':'x'}}`).text("checkpoint.checkpoint_id")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/server/internal/queue"
@@ -18,6 +19,8 @@ type turns struct {
 	Last             int64  `json:"last"`
 	// Recent are the runs of the latest turns, oldest first.
 	Recent []string `json:"recent"`
+	// Taken is a moment during the last turn.
+	Taken time.Time `json:"taken"`
 	// Watched is the last turn whose end was sent to a subscriber to status alone.
 	Watched int64 `json:"watched,omitempty"`
 }
@@ -60,14 +63,15 @@ func (s *Server) changeTurns(ctx context.Context, thread string, change func(*tu
 	})
 }
 
-// takeTurn returns the turn of a run that has started, which is the next if it had none.
-func (s *Server) takeTurn(ctx context.Context, thread, run string) (turn int64, err error) {
-	err = s.changeTurns(ctx, thread, func(t *turns) bool {
-		if turn = t.of(run); turn != 0 {
+// takeTurn returns the turn of a run that has started, which is the next if it
+// had none. It returns 0 for a run that was over before the last turn began.
+func (s *Server) takeTurn(ctx context.Context, run *queue.Run) (turn int64, err error) {
+	err = s.changeTurns(ctx, run.Thread, func(t *turns) bool {
+		if turn = t.of(run.ID); turn != 0 || run.Ended() && run.Updated.Before(t.Taken) && !isCommanded(run) {
 			return false
 		}
 		t.Last++
-		t.Recent, turn = append(t.Recent[max(len(t.Recent)-recentTurns+1, 0):], run), t.Last
+		t.Recent, t.Taken, turn = append(t.Recent[max(len(t.Recent)-recentTurns+1, 0):], run.ID), run.Updated, t.Last
 		return true
 	})
 	return turn, err
@@ -75,23 +79,24 @@ func (s *Server) takeTurn(ctx context.Context, thread, run string) (turn int64, 
 
 // placeRun returns a run's turn or, while it waits, the earliest that it can get.
 func (s *Server) placeRun(ctx context.Context, run *queue.Run) (int64, error) {
-	ahead := run.ID
-	if run.Waiting() {
-		active, err := s.queue.Active(ctx, run.Thread)
-		if err != nil {
-			return 0, err
-		}
-		// Read after the lane, so that a run which still waits is surely behind the active one.
-		if run, err = s.queue.Get(ctx, run.ID); err != nil {
-			return 0, err
-		}
-		if run.Waiting() && active != "" {
-			ahead = active
-		}
+	if !run.Waiting() {
+		return s.takeTurn(ctx, run)
 	}
-	turn, err := s.takeTurn(ctx, run.Thread, ahead)
-	if ahead != run.ID {
-		turn++
+	active, err := s.queue.Active(ctx, run.Thread)
+	if err != nil {
+		return 0, err
 	}
-	return turn, err
+	// Read after the lane, so that a run which still waits is surely behind the active one.
+	if run, err = s.queue.Get(ctx, run.ID); err != nil {
+		return 0, err
+	}
+	if !run.Waiting() || active == "" {
+		return s.takeTurn(ctx, run)
+	}
+	ahead, err := s.queue.Get(ctx, active)
+	if err != nil {
+		return 0, err
+	}
+	turn, err := s.takeTurn(ctx, ahead)
+	return turn + 1, err
 }

@@ -19,6 +19,8 @@ type view struct {
 	// graph is nil if the thread has none that is served.
 	graph  *servedGraph
 	shapes shapes
+	// bundles is [Config.BundleApprovals].
+	bundles bool
 }
 
 func (s *Server) viewOf(thread store.Thread) view { return s.view(s.graphOf(thread), thread.ID) }
@@ -27,7 +29,7 @@ func (s *Server) view(graph *servedGraph, thread string) view {
 	if graph == nil {
 		return view{Reader: fermata.Inspect(s.store, thread)}
 	}
-	return view{Reader: &graph.Thread(s.store, thread).Reader, graph: graph, shapes: graph.shapes}
+	return view{Reader: &graph.Thread(s.store, thread).Reader, graph: graph, shapes: graph.shapes, bundles: s.config.BundleApprovals}
 }
 
 func (v view) values(s snapshot) wire.Object {
@@ -142,17 +144,19 @@ func runsSubgraph(t fermata.Topology, path fermata.Path) bool {
 // present shows a snapshot, with its subgraphs' states or only the way to them.
 func (v view) present(s snapshot, subgraphs bool) wire.State {
 	if s.Checkpoint.ID == 0 {
-		return wire.State{}
+		return wire.State{Checkpoint: &wire.Checkpoint{ThreadID: v.ID()}} // Python's RemoteGraph fails on null
 	}
 	state := v.frame(s.Checkpoint)
-	state.Values, state.Next, state.Interrupts = v.values(s), s.Next, interruptsOf(s.Interrupts)
+	open := interruptsOf(s.Interrupts)
+	bundle := v.bundler(open)
+	state.Values, state.Next, state.Interrupts = v.values(s), s.Next, bundle(open)
 	if s.Error != "" {
 		state.Metadata["error"] = wire.Raw(withoutStack(s.Error))
 	}
 	for _, t := range s.Tasks {
 		hop := fermata.Hop{Node: t.Node, Task: t.ID}
 		task := taskOf(hop)
-		task.Interrupts = interruptsOf(t.Interrupts)
+		task.Interrupts = bundle(interruptsOf(t.Interrupts))
 		switch t.Outcome {
 		case fermata.OutcomeFailed:
 			task.Error = new(withoutStack(t.Error))

@@ -49,7 +49,7 @@ func (b *bot) webhook(w http.ResponseWriter, r *http.Request) {
 		Error      *struct{ Message string }
 		Interrupts []struct {
 			ID, Value string
-			Schema    struct{ Enum []string }
+			Schema    struct{ Enum []string } `json:"response_schema"`
 		}
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 1<<20))

@@ -37,7 +37,7 @@ type Task struct {
 type Checkpoint struct {
 	ThreadID string `json:"thread_id,omitempty"`
 	NS       string `json:"checkpoint_ns"`
-	ID       string `json:"checkpoint_id,omitempty"`
+	ID       string `json:"checkpoint_id"`
 	Map      Object `json:"checkpoint_map,omitempty"`
 }
 
@@ -80,6 +80,8 @@ func ParseCheckpointID(id string) (int64, error) {
 type StateQuery struct {
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 	Subgraphs  bool        `json:"subgraphs,omitempty"`
+	// Select names the only members to send. "values.NAME" is one field of the state.
+	Select []string `json:"select,omitempty"`
 }
 
 // StateUpdate edits a thread, or forks it when it names an earlier checkpoint.
@@ -104,6 +106,8 @@ type HistoryQuery struct {
 	Metadata Object      `json:"metadata,omitempty"`
 	// Checkpoint selects a subgraph by its namespace.
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	// Select is as in a [StateQuery].
+	Select []string `json:"select,omitempty"`
 	// Subgraphs, which only Fermata knows, includes the checkpoints of every depth.
 	Subgraphs bool `json:"subgraphs,omitempty"`
 }

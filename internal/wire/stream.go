@@ -16,6 +16,7 @@ const (
 	ModeCustom        = "custom"
 	ModeTasks         = "tasks"
 	ModeCheckpoints   = "checkpoints"
+	ModeTools         = "tools"
 	ModeDebug         = "debug"
 )
 
@@ -57,6 +58,25 @@ type TaskEnded struct {
 	Error      *string         `json:"error"`
 	Interrupts List[Interrupt] `json:"interrupts"`
 	Outcome    string          `json:"outcome"`
+}
+
+// The kinds of [ToolEvent].
+const (
+	ToolStart = "on_tool_start"
+	ToolEnd   = "on_tool_end"
+	ToolError = "on_tool_error"
+)
+
+// ToolEvent is the data of a tools event.
+type ToolEvent struct {
+	Event  string `json:"event"`
+	CallID string `json:"toolCallId"`
+	Name   string `json:"name"`
+	// Task is the task that runs the call, as "node:id".
+	Task   string          `json:"task"`
+	Input  json.RawMessage `json:"input,omitempty"`
+	Output json.RawMessage `json:"output,omitempty"`
+	Error  json.RawMessage `json:"error,omitempty"`
 }
 
 // CheckpointMade is the data of a checkpoints event.

@@ -33,7 +33,7 @@ type Interrupt struct {
 	ID    string          `json:"id"`
 	Value json.RawMessage `json:"value"`
 	// Schema is the JSON Schema of the answer.
-	Schema json.RawMessage `json:"schema,omitempty"`
+	Schema json.RawMessage `json:"response_schema,omitempty"`
 	// Path names the nodes from the root graph down to the one that asks.
 	Path []string `json:"path,omitempty"`
 	// NS is the same path as "node:task" for each node.

@@ -31,7 +31,7 @@ var names = []string{values, updates, messages, tools, lifecycle, input, checkpo
 
 // Modes returns the stream modes in which a run must log to fill every channel.
 func Modes() []string {
-	return []string{wire.ModeCheckpoints, wire.ModeCustom, wire.ModeMessagesTuple, wire.ModeTasks, wire.ModeUpdates, wire.ModeValues}
+	return []string{wire.ModeCheckpoints, wire.ModeCustom, wire.ModeMessagesTuple, wire.ModeTasks, wire.ModeTools, wire.ModeUpdates, wire.ModeValues}
 }
 
 // Event is one event of a thread.

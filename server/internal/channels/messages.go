@@ -39,8 +39,7 @@ type block struct {
 func (t *Teller) message(ns []string, m chat.Message, origin wire.MessageOrigin) {
 	switch {
 	case m.Type == "tool":
-		t.finishTool(ns, origin.Node, m)
-		return
+		return // results have a channel of their own
 	case m.Response.Fermata.Discard:
 		t.endDrafts(func(d *draft) bool { return d.id == m.ID }, "the reply broke off")
 		return

@@ -22,21 +22,16 @@ type Teller struct {
 
 	// subgraphs are those that have started and not ended, outermost first.
 	subgraphs [][]string
-	// stated holds the namespaces that have shown their values.
-	stated map[string]bool
-	drafts []*draft
-	// calls are the tool calls that wait for a result, by ID.
-	calls map[string]*toolCall
-	// callOf holds the ID of the call that a task is running.
+	drafts    []*draft
+	// stated means that the root graph's values have been told.
+	stated bool
+	// callOf holds the ID of the tool call that a task is running, by "node:id".
 	callOf map[string]string
 }
 
 // NewTeller returns a teller of a run that has the given turn on its thread.
 func NewTeller(run *queue.Run, turn int64, send func(Event)) *Teller {
-	return &Teller{
-		run: run, turn: turn, send: send, next: Before(turn) + 1,
-		stated: map[string]bool{}, calls: map[string]*toolCall{}, callOf: map[string]string{},
-	}
+	return &Teller{run: run, turn: turn, send: send, next: Before(turn) + 1, callOf: map[string]string{}}
 }
 
 func (t *Teller) emit(method string, ns []string, node string, data any) {
@@ -75,6 +70,8 @@ func (t *Teller) Entry(entry ledger.Event) {
 		t.message(ns, decode[chat.Message](pair[0]), decode[wire.MessageOrigin](pair[1]))
 	case wire.ModeTasks:
 		t.task(ns, entry.Data)
+	case wire.ModeTools:
+		t.tool(ns, decode[wire.ToolEvent](entry.Data))
 	case wire.ModeCheckpoints:
 		if state := decode[wire.State](entry.Data); state.Checkpoint != nil {
 			t.emit(checkpoints, ns, "", state.Summary())
@@ -98,19 +95,23 @@ func (t *Teller) End(outcome queue.Outcome, lastValues func() wire.Object) {
 	}
 	t.endDrafts(func(*draft) bool { return true }, problem)
 	t.leave(func([]string) bool { return true }, data{"event": end["event"]})
-	if problem == "" && !t.stated[""] {
+	if problem == "" && !t.stated {
 		t.values(nil, wire.Raw(lastValues()))
 	}
-	for _, question := range outcome.Interrupts {
-		if problem != "" {
-			break
-		}
+	if problem == "" {
+		t.ask(outcome.Interrupts)
+	}
+	t.emit(lifecycle, nil, "", end)
+}
+
+// ask tells every question at the root, since an answer needs only its ID.
+func (t *Teller) ask(questions []wire.Interrupt) {
+	for _, question := range questions {
 		// Python reads value, and JavaScript payload.
 		t.emit(input+".requested", nil, "", data{
 			"interrupt_id": question.ID, "payload": question.Value, "value": question.Value, "response_schema": question.Schema,
 		})
 	}
-	t.emit(lifecycle, nil, "", end)
 }
 
 func (t *Teller) values(ns []string, state json.RawMessage) {
@@ -120,12 +121,7 @@ func (t *Teller) values(ns []string, state json.RawMessage) {
 		state = wire.Raw(fields)
 	}
 	t.endDrafts(func(d *draft) bool { return slices.Equal(d.ns, ns) }, "")
-	if key := strings.Join(ns, "|"); !t.stated[key] {
-		t.stated[key] = true
-		for _, m := range messagesIn(decode[wire.Object](state)) {
-			t.expect(m)
-		}
-	}
+	t.stated = t.stated || len(ns) == 0
 	t.emit(values, ns, "", state)
 }
 
@@ -136,7 +132,6 @@ func (t *Teller) updates(ns []string, byNode wire.Object) {
 		}
 		for _, m := range messagesIn(byNode.Child(node)) {
 			t.finishAs(m)
-			t.expect(m)
 		}
 		t.emit(updates, ns, node, data{"node": node, "values": byNode[node]})
 	}
@@ -165,7 +160,6 @@ func (t *Teller) task(ns []string, raw json.RawMessage) {
 	ended := decode[wire.TaskEnded](raw)
 	if ended.Outcome == "" {
 		t.emit(tasks, ns, ended.Name, raw)
-		t.startTool(ns, decode[wire.TaskStarted](raw))
 		return
 	}
 	end, problem := data{"event": "completed"}, ""
@@ -177,13 +171,26 @@ func (t *Teller) task(ns []string, raw json.RawMessage) {
 	}
 	if ended.Error != nil && len(ended.Interrupts) == 0 {
 		problem = *ended.Error
-		t.failTool(ns, ended)
 	}
 	hop := ended.Name + ":" + ended.ID
 	t.endDrafts(func(d *draft) bool { return strings.HasSuffix(d.task, hop) }, problem)
 	t.leave(func(inner []string) bool { return slices.Contains(inner, hop) }, end)
-	delete(t.callOf, ended.ID)
+	delete(t.callOf, hop)
 	t.emit(tasks, ns, ended.Name, raw)
+}
+
+func (t *Teller) tool(ns []string, e wire.ToolEvent) {
+	event := data{"tool_call_id": e.CallID, "tool_name": e.Name}
+	switch e.Event {
+	case wire.ToolStart:
+		event["event"], event["input"], t.callOf[e.Task] = "tool-started", e.Input, e.CallID
+	case wire.ToolEnd:
+		event["event"], event["output"] = "tool-finished", e.Output
+	default:
+		event["event"], event["message"] = "tool-error", decode[string](e.Error)
+	}
+	node, _ := splitHop(e.Task)
+	t.emit(tools, ns, node, event)
 }
 
 // enter tells the start of each subgraph on the way to a namespace.
@@ -194,9 +201,9 @@ func (t *Teller) enter(ns []string) {
 			continue
 		}
 		t.subgraphs = append(t.subgraphs, inner)
-		node, task := splitHop(hop)
+		node, _ := splitHop(hop)
 		start := data{"event": "started", "graph_name": node}
-		if call := t.callOf[task]; call != "" {
+		if call := t.callOf[hop]; call != "" {
 			start["cause"] = data{"type": "toolCall", "tool_call_id": call}
 		}
 		t.emit(lifecycle, inner, "", start)
