@@ -99,8 +99,8 @@ func (s *scope) deliver(to goroutine.ID, err error) error {
 	if err == ErrPaused { //nolint:errorlint // a failure may wrap a pause, and is still a failure
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if !slices.Contains(s.halted, to) {
-			s.keep().halted = append(s.halted, to)
+		if books := s.keep(); !slices.Contains(books.halted, to) {
+			books.halted = append(books.halted, to)
 		}
 	}
 	return err

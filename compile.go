@@ -130,7 +130,7 @@ func (c *compiler) addEdges(edges []Edge) {
 
 func (c *compiler) checkEdge(edge Edge) bool {
 	from, to := c.nodes[edge.From], c.nodes[edge.To]
-	problem := ""
+	var problem string
 	switch {
 	case edge.From == End:
 		problem = "nothing comes after End"

@@ -31,7 +31,7 @@ func TestCompileReportsEveryMistakeAtOnce(t *testing.T) {
 	b.Renamed("old", "gone")
 	b.Migrate(2, nil)
 	_, err := b.Compile()
-	wantAs[*fermata.CompileError](t, err)
+	_ = wantAs[*fermata.CompileError](t, err)
 	wantText(t, err,
 		`"a" is added twice`, `"empty" has no function`, `"x/y" must be`, `"__end__" is reserved`, `"island" cannot be reached`,
 		`the field "log" is list`, `the items of worker "worker"`, "a worker needs an item", `no node "typo"`, "nothing comes after End",

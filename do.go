@@ -19,8 +19,7 @@ type DoOptions struct {
 	// Timeout cancels the context of an attempt that takes longer.
 	Timeout time.Duration
 	// Repeatable is for a function that is cheap and harmless to run twice. The call
-	// then does not wait for the store, and its result is only as durable as the
-	// run's mode makes it.
+	// then does not wait for the store, and a crash soon after it can lose its result.
 	Repeatable bool
 }
 
@@ -125,7 +124,7 @@ func (c claim) attempt(ctx context.Context, call *journal.Action, e effect) (jou
 	l := c.scope.task.level
 	barrier := l.log.Flush
 	if e.Repeatable {
-		barrier = func() error { return nil }
+		barrier = l.settleBehind
 	}
 	// What led here must outlive a crash, or the key could come to mean another effect.
 	if err := barrier(); err != nil {

@@ -119,7 +119,7 @@ func TestAFailureBesideAPauseIsNotHidden(t *testing.T) {
 		return errOf(asking.Wait())
 	}))
 	res, err := thread.Run(t.Context(), nil)
-	wantAs[*fermata.PanicError](t, err)
+	_ = wantAs[*fermata.PanicError](t, err)
 	equal(t, res.Status, fermata.StatusFailed)
 	equal(t, only(t, ok(thread.Continue(t.Context()))(t)), only(t, res))
 	c.want(t, map[string]int{"ask": 1, "flaky": 2})

@@ -254,3 +254,24 @@ func TestF26TwoRunsOnOneThread(t *testing.T) {
 		equal(t, each(all, func(c fermata.Checkpoint) fermata.CheckpointID { return c.Parent }), append(each(all[1:], idOf), 0))
 	})
 }
+
+// forgetfulStore loses the acknowledgement of every append, the first time.
+type forgetfulStore struct {
+	store.Store
+	appends int
+}
+
+func (s *forgetfulStore) Append(ctx context.Context, lease store.Lease, batch store.Batch) error {
+	err := s.Store.Append(ctx, lease, batch)
+	if s.appends++; s.appends%2 == 1 {
+		return errBoom
+	}
+	return err
+}
+
+func TestALostAcknowledgementHarmsNothing(t *testing.T) {
+	thread := loop(t, 2, logs("tick")).Thread(&forgetfulStore{Store: memory.New()}, "t").With(fermata.Options{Durability: fermata.Sync})
+	// A stream has flushed every record by the time that it releases the thread.
+	collect(t, thread.Stream().Run(t.Context(), nil))
+	wantLog(t, ok(thread.Run(t.Context(), nil))(t), "tick", "tick", "tick", "tick")
+}

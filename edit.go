@@ -125,6 +125,9 @@ func (l *level) redirect(record journal.Record, change edit, next router) error 
 	if err != nil {
 		return err
 	}
+	if record.Position, err = next(draft.State); err != nil {
+		return err
+	}
 	update, err := draft.End()
 	if err != nil {
 		return stateError("", err)
@@ -133,13 +136,10 @@ func (l *level) redirect(record journal.Record, change edit, next router) error 
 	if err != nil {
 		return err
 	}
-	if record.Position, err = next(draft.State); err != nil {
-		return err
-	}
 	if l.log.Machine.Nonce == "" && record.Nonce == "" {
 		record.Nonce = journal.NewNonce()
 	}
-	record.Kind, record.Ops, record.Merged = journal.KindStep, update.Ops, append(reduced, merged...)
+	record.Kind, record.Ops, record.Merged = journal.KindStep, update.Ops, slices.Concat(reduced, merged)
 	return l.checkpoint(&record, edited)
 }
 
@@ -199,11 +199,11 @@ func (l *level) standIn(task *journal.Action, n *node, change edit) error {
 		return err
 	}
 	record := journal.Record{Kind: journal.KindEnd, Outcome: journal.Done, Time: l.now()}
-	if record.Ops, err = draft.Writes(); err != nil {
-		return stateError("", err)
-	}
 	if record.Chose, err = n.choose(draft.State, nil); err != nil {
 		return err
+	}
+	if record.Ops, err = draft.Writes(); err != nil {
+		return stateError("", err)
 	}
 	return l.log.Write(task, &record)
 }

@@ -50,7 +50,7 @@ func TestAnEditSettlesAConflictWithAnyValue(t *testing.T) {
 		equal(t, res.State.Name, "start")
 
 		ok(thread.Edit(t.Context(), func(s *job) { s.Level = 1 }))(t)
-		wantAs[*fermata.ConflictError](t, errOf(thread.Continue(t.Context())))
+		_ = wantAs[*fermata.ConflictError](t, errOf(thread.Continue(t.Context())))
 		ok(thread.Edit(t.Context(), func(s *job) { s.Name = choice }))(t)
 		res = ok(thread.Continue(t.Context()))(t)
 		equal(t, res.State.Name, choice)
@@ -82,7 +82,7 @@ func TestAnEditCanStandInForANodeOrNameTheNext(t *testing.T) {
 	wantLog(t, ok(thread.Continue(t.Context()))(t), "by hand", "sales")
 	c.want(t, map[string]int{"triage": 1, "billing0": 1, "sales": 1})
 
-	wantAs[*fermata.UnknownNodeError](t, errOf(thread.EditWith(t.Context(), nil, fermata.EditOptions{As: "typo"})))
+	_ = wantAs[*fermata.UnknownNodeError](t, errOf(thread.EditWith(t.Context(), nil, fermata.EditOptions{As: "typo"})))
 	ok(thread.Run(t.Context(), nil))(t)
 	equal(t, ok(thread.EditWith(t.Context(), nil, fermata.EditOptions{Next: []string{fermata.End}}))(t).Status, fermata.StatusDone)
 }

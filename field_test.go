@@ -275,3 +275,24 @@ func TestF20StateThatCannotBeStored(t *testing.T) {
 		}
 	})
 }
+
+func TestWhatARouteWritesIsNotHalfKept(t *testing.T) {
+	b := fermata.NewBuilder[kinds]("abreast")
+	b.Node("a", writer(func(s *kinds) { s.List.Append(1) }))
+	chain(b, "a")
+	b.Route("a", func(s *kinds) string { s.List.Append(2); return fermata.End }, fermata.End)
+	s := memory.New()
+	res := ok(compile(t, b).Thread(s, "t").Run(t.Context(), nil))(t)
+	wantState(t, s, res.State, jsonOf(t, res.State))
+}
+
+type explosive struct{ Armed bool }
+
+func (e explosive) MarshalJSON() ([]byte, error) { panic("bang") }
+
+func TestAPanicInAJSONMethodIsAnError(t *testing.T) {
+	type state struct{ Bomb explosive }
+	graph := workflow(t, "g", func(context.Context, *state) error { return nil })
+	_, err := graph.Invoke(t.Context(), func(s *state) { s.Bomb.Armed = true })
+	equal(t, wantAs[*fermata.StateError](t, err).Field, "Bomb")
+}

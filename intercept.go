@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/journal"
@@ -75,8 +76,8 @@ func (r *run) intercept(
 		}
 		return failure
 	}
-	for i := len(r.options.Interceptors) - 1; i >= 0; i-- {
-		interceptor, inner := r.options.Interceptors[i], next
+	for _, interceptor := range slices.Backward(r.options.Interceptors) {
+		inner := next
 		next = func(ctx context.Context) error { return interceptor(ctx, span, inner) }
 	}
 	switch err := protect(func() error { return next(ctx) }); {

@@ -44,7 +44,7 @@ func TestRetrySkipsWhatWouldOnlyHappenAgain(t *testing.T) {
 	var c counter
 	retry := fermata.Retry{Attempts: 3, Delay: time.Microsecond}
 	_, err := configured(t, func(context.Context, *job) error { panic(c.hit("panic")) }, fermata.NodeConfig[job]{Retry: retry}).Invoke(t.Context(), nil)
-	wantAs[*fermata.PanicError](t, err)
+	_ = wantAs[*fermata.PanicError](t, err)
 	retry.If = func(error) bool { return false }
 	_, err = configured(t, func(context.Context, *job) error { c.hit("if"); return errBoom }, fermata.NodeConfig[job]{Retry: retry}).Invoke(t.Context(), nil)
 	wantIs(t, err, errBoom)

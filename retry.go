@@ -55,7 +55,7 @@ func (r *Retry) wait(ctx context.Context, try int) bool {
 	}
 	delay = min(delay, ceiling)
 	select {
-	case <-time.After(delay - rand.N(delay/4+1)): //nolint:gosec // jitter needs no secrecy
+	case <-time.After(delay - rand.N(delay/4+1)):
 		return true
 	case <-ctx.Done():
 		return false

@@ -158,14 +158,18 @@ func (r *run) now() int64 {
 
 // settle passes the records on as the durability mode says.
 func (r *run) settle() error {
-	switch r.options.Durability {
-	case Sync:
+	if r.options.Durability == Sync {
 		return r.log.Flush()
-	case Exit:
-		return nil
-	default:
-		return r.log.FlushSoon()
 	}
+	return r.settleBehind()
+}
+
+// settleBehind passes the records on without waiting, if the mode does so at all.
+func (r *run) settleBehind() error {
+	if r.options.Durability == Exit {
+		return nil
+	}
+	return r.log.FlushSoon()
 }
 
 // errorText is an error as the journal keeps it.

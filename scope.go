@@ -18,7 +18,7 @@ import (
 // context that the user's function gets, and it keeps the books on the calls
 // that the function makes.
 type scope struct {
-	context.Context //nolint:containedctx // a scope is a context
+	context.Context
 
 	task    *task
 	action  *journal.Action

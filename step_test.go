@@ -96,7 +96,7 @@ func TestF15UnevenAndStuckJoins(t *testing.T) {
 	equal(t, wantAs[*fermata.StuckJoinError](t, err), &fermata.StuckJoinError{Join: "merge", Missing: []string{"short"}})
 	wantText(t, err, "deferred")
 	equal(t, res.Status, fermata.StatusFailed)
-	wantAs[*fermata.StuckJoinError](t, errOf(thread.Continue(t.Context())))
+	_ = wantAs[*fermata.StuckJoinError](t, errOf(thread.Continue(t.Context())))
 }
 
 func TestADeferredNodeRunsOnceAfterWhicheverBranchesRan(t *testing.T) {

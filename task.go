@@ -110,7 +110,7 @@ func (t *task) attempt(ctx context.Context, run nodeFunc, cacheable bool) {
 	}
 }
 
-// work runs the node, checks its writes, and runs its routes.
+// work runs the node and its routes, and checks its writes.
 func (t *task) work(ctx context.Context, run nodeFunc, cacheable bool) (outcome journal.Outcome, err error) {
 	if cacheable {
 		outcome = t.throughCache(ctx, func() journal.Outcome { return t.enterNode(ctx, run) })
@@ -120,11 +120,12 @@ func (t *task) work(ctx context.Context, run nodeFunc, cacheable bool) (outcome 
 	if outcome != journal.Done && outcome != journal.Cached {
 		return outcome, t.err
 	}
-	if t.update, err = t.endDraft(); err != nil {
-		return journal.Failed, stateError(t.node.name, err)
-	}
+	// Routes go first, so that nothing can change the draft once it has been read.
 	if t.chose, err = t.node.choose(t.draft.State, t.chose); err != nil {
 		return journal.Failed, err
+	}
+	if t.update, err = t.endDraft(); err != nil {
+		return journal.Failed, stateError(t.node.name, err)
 	}
 	return outcome, nil
 }

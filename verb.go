@@ -71,8 +71,9 @@ func resumeVerb(answers Answers, change edit) verb {
 
 func continueVerb() verb {
 	return verb{name: "continue", runs: true, begin: func(_ context.Context, l *level, header *journal.Run) error {
-		// A thread whose writer died on its very last step is finished, but its summary says otherwise.
-		if !l.log.Machine.Root.Unfinished() && l.lease.Info.Status != journal.StatusRunning {
+		// The summary decides: a run that died or failed after its last step has no
+		// work left, but still has to be marked as done.
+		if l.lease.Info.Status == journal.StatusDone {
 			return errNothingToDo
 		}
 		if err := l.carryOn(header); err != nil {

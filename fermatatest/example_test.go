@@ -47,7 +47,9 @@ func Example() {
 	h := fermatatest.New(checkout(charges))
 	h.CrashAt(fermatatest.Point{Name: "pay.charge", After: true})
 
-	h.Run(ctx, func(o *Order) { o.Amount = 20 })
+	if _, err := h.Run(ctx, func(o *Order) { o.Amount = 20 }); err != nil {
+		log.Fatal(err)
+	}
 	_, err := h.Answer(ctx, true)
 	fmt.Println("crashed:", errors.Is(err, fermatatest.ErrCrashed))
 
@@ -70,7 +72,9 @@ func ExampleHarness_FailAt() {
 	h := fermatatest.New(checkout(map[string]int{}))
 	h.FailAt(fermatatest.Point{Name: "pay.charge"}, errors.New("the bank is down"))
 
-	h.Run(ctx, nil)
+	if _, err := h.Run(ctx, nil); err != nil {
+		log.Fatal(err)
+	}
 	_, err := h.Answer(ctx, true)
 	fmt.Println(err)
 	result, _ := h.Continue(ctx)

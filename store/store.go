@@ -40,7 +40,7 @@ type Store interface {
 	//
 	// If the journal already holds exactly these records, Append succeeds and
 	// changes nothing, even when the lease has since ended. That makes it safe
-	// to repeat after a lost acknowledgement.
+	// to repeat after a lost acknowledgement. A batch with no records is fenced as usual.
 	Append(ctx context.Context, lease Lease, batch Batch) error
 
 	// Read returns the records with from <= Seq <= to, in order. The caller
@@ -58,7 +58,8 @@ type Store interface {
 	Annotate(ctx context.Context, thread string, patch Metadata) error
 
 	// Compact rewrites the journal, all at once or not at all. Records that
-	// stay keep their numbers.
+	// stay keep their numbers. It fails with [ErrConflict] if the compaction does
+	// not fit the journal, and with [ErrNotFound] if there is no such thread.
 	Compact(ctx context.Context, lease Lease, compaction Compaction) error
 
 	// Delete removes the thread with its records and its lease.

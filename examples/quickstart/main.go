@@ -31,11 +31,14 @@ func ship(ctx context.Context, s *Rollout) error {
 		return err // a pause is returned like any error
 	}
 	receipt, err := fermata.Do(ctx, "deploy", func(_ context.Context, key string) (string, error) {
-		return "shipped " + s.Version, nil // recorded; key is the same on every attempt
+		return deploy(s.Version, key) // recorded; key is the same on every attempt
 	})
 	s.Notes.Append(receipt)
 	return err
 }
+
+// deploy stands for a call to a system that takes an idempotency key.
+func deploy(version, _ string) (receipt string, err error) { return "shipped " + version, nil }
 
 func main() {
 	if err := run(context.Background(), "rollout.db", os.Args[1:]); err != nil {

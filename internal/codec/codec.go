@@ -75,7 +75,8 @@ func MarshalValue(v reflect.Value) (json.RawMessage, error) {
 
 // Encode appends v to dst as encoding/json would, with no checks and without
 // escaping HTML.
-func Encode(dst []byte, v any) ([]byte, error) {
+func Encode(dst []byte, v any) (_ []byte, err error) {
+	defer catch(&err)
 	buf := bytes.NewBuffer(dst)
 	encoder := json.NewEncoder(buf)
 	encoder.SetEscapeHTML(false)
@@ -86,7 +87,8 @@ func Encode(dst []byte, v any) ([]byte, error) {
 }
 
 // Unmarshal decodes stored data. Numbers inside interfaces become json.Number.
-func Unmarshal(data []byte, into any) error {
+func Unmarshal(data []byte, into any) (err error) {
+	defer catch(&err)
 	if n, ok := into.(*int); ok && len(data) > 0 && data[0] > '0' {
 		if parsed, err := strconv.Atoi(string(data)); err == nil {
 			*n = parsed
@@ -104,11 +106,19 @@ func Unmarshal(data []byte, into any) error {
 
 // UnmarshalInput decodes data from outside, refusing unknown members and data
 // that is past the limits.
-func UnmarshalInput(data []byte, into any) error {
+func UnmarshalInput(data []byte, into any) (err error) {
+	defer catch(&err)
 	if err := checkLimits(data); err != nil {
 		return err
 	}
 	return decode(data, into, true)
+}
+
+// catch keeps a panic in a type's own JSON methods from taking the process down.
+func catch(err *error) {
+	if value := recover(); value != nil {
+		*err = fmt.Errorf("a JSON method panicked: %v", value)
+	}
 }
 
 func decode(data []byte, into any, strict bool) error {

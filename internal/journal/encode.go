@@ -24,7 +24,7 @@ func (r *Record) Append(dst []byte) ([]byte, error) {
 	dst = appendInt(dst, `,"took":`, r.Took)
 	dst = appendTasks(dst, `,"chose":`, r.Chose)
 	dst = appendRaw(dst, `,"value":`, r.Value)
-	if r.Deferred == nil && r.Arrivals == nil && r.Extra.empty() {
+	if r.Deferred == nil && r.Arrivals == nil && r.empty() {
 		return append(dst, '}'), nil
 	}
 	brace := len(dst)

@@ -56,31 +56,41 @@ func (r Reader) History(ctx context.Context, head int64, scope Scope) iter.Seq2[
 		// Going back inside a subgraph leaves the root's later edits behind. They are
 		// in the journal's lineage all the same, and only the parents tell.
 		ancestor := seq
-		for first := true; seq > 0; first = false {
-			moments, earlier, err := r.moments(ctx, seq, scope)
-			if errors.Is(err, errPruned) && first {
-				err = fmt.Errorf("checkpoint %d: %w", seq, store.ErrNotFound)
-			}
-			if err != nil {
-				if !errors.Is(err, errPruned) {
-					yield(Moment{}, err)
+		err := r.backward(ctx, seq, scope, func(moment Moment) bool {
+			if moment.Path == nil && !scope.AllBranches {
+				if moment.ID > ancestor {
+					return true
 				}
-				return
+				ancestor = moment.Parent
 			}
-			for _, moment := range slices.Backward(moments) {
-				if moment.Path == nil && !scope.AllBranches {
-					if moment.ID > ancestor {
-						continue
-					}
-					ancestor = moment.Parent
-				}
-				if moment.ID != scope.Before && !yield(moment, nil) {
-					return
-				}
-			}
-			seq = earlier
+			return moment.ID == scope.Before || yield(moment, nil)
+		})
+		if err != nil {
+			yield(Moment{}, err)
 		}
 	}
+}
+
+// backward visits the checkpoints from a record back, until visit returns false.
+func (r Reader) backward(ctx context.Context, from int64, scope Scope, visit func(Moment) bool) error {
+	for seq := from; seq > 0; {
+		moments, earlier, err := r.moments(ctx, seq, scope)
+		switch {
+		case errors.Is(err, errPruned) && seq == from:
+			return fmt.Errorf("checkpoint %d: %w", seq, store.ErrNotFound)
+		case errors.Is(err, errPruned):
+			return nil
+		case err != nil:
+			return err
+		}
+		for _, moment := range slices.Backward(moments) {
+			if !visit(moment) {
+				return nil
+			}
+		}
+		seq = earlier
+	}
+	return nil
 }
 
 // moments returns the checkpoints of the stretch that ends at last, and the

@@ -136,6 +136,11 @@ func (l *Lease) append(batch store.Batch) error {
 	deadline := time.Now().Add(min(l.grant.TTL, patience))
 	for pause := backoff(0); err != nil && !lasting(err) && time.Now().Before(deadline) && pause.sleep(l.ctx); {
 		err = l.Store.Append(l.ctx, l.grant, batch)
+		// With no records a store cannot tell a repeat. Every record is durable by
+		// now, and the try that went unacknowledged may itself have ended the lease.
+		if batch.Release && len(batch.Records) == 0 && errors.Is(err, store.ErrLeaseLost) {
+			return nil
+		}
 	}
 	if err != nil && l.ctx.Err() != nil {
 		return context.Cause(l.ctx)
@@ -160,7 +165,7 @@ type backoff time.Duration
 func (b *backoff) sleep(ctx context.Context) bool {
 	*b = min(max(2**b, backoff(2*time.Millisecond)), backoff(250*time.Millisecond))
 	select {
-	case <-time.After(time.Duration(*b/2 + rand.N(*b/2))): //nolint:gosec // jitter needs no secrecy
+	case <-time.After(time.Duration(*b/2 + rand.N(*b/2))):
 		return true
 	case <-ctx.Done():
 		return false

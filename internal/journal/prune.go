@@ -27,9 +27,8 @@ func (l *Lease) Prune(ctx context.Context, keep int) error {
 	if err != nil {
 		return err
 	}
-	summary := l.Info.Summary
-	summary.Snapshot, summary.Stamp = max(summary.Snapshot, oldest), Random(8)
-	compaction := store.Compaction{Before: oldest, Summary: &summary}
+	// The summary stays as it is: reading from too early a record finds the same snapshot.
+	compaction := store.Compaction{Before: oldest}
 	for _, record := range records {
 		e, err := decode(record)
 		if err != nil {

@@ -10,14 +10,14 @@ func TestTheLeastRecentlyUsedGoesFirst(t *testing.T) {
 	cache := lru.New[int](3, 10)
 	want := func(keys string) {
 		t.Helper()
-		got := ""
+		var got []rune
 		for _, key := range "abcdef" {
 			if _, ok := cache.Get(string(key)); ok {
-				got += string(key)
+				got = append(got, key)
 			}
 		}
-		if got != keys {
-			t.Fatalf("the cache holds %q, want %q", got, keys)
+		if string(got) != keys {
+			t.Fatalf("the cache holds %q, want %q", string(got), keys)
 		}
 	}
 	cache.Put("a", 0, 1)

@@ -27,7 +27,7 @@ func placeOf(state any, field reflect.Value, core Reducer) place {
 }
 
 func at(state any, offset uintptr) unsafe.Pointer {
-	return unsafe.Add(reflect.ValueOf(state).UnsafePointer(), offset) //nolint:gosec // placeOf measured this type
+	return unsafe.Add(reflect.ValueOf(state).UnsafePointer(), offset)
 }
 
 func (f *Field) in(state any) reflect.Value {
@@ -38,7 +38,7 @@ func (f *Field) reducer(state any) Reducer { return f.core.sibling(at(state, f.c
 
 // untouched reports whether a field has the very same bits in two states.
 func (f *Field) untouched(a, b any) bool {
-	return f.size == 0 || unsafe.String((*byte)(at(a, f.offset)), f.size) == unsafe.String((*byte)(at(b, f.offset)), f.size) //nolint:gosec // as in at
+	return f.size == 0 || unsafe.String((*byte)(at(a, f.offset)), f.size) == unsafe.String((*byte)(at(b, f.offset)), f.size)
 }
 
 func (*List[T]) sibling(p unsafe.Pointer) Reducer    { return (*List[T])(p) }

@@ -35,7 +35,7 @@ func (s *Schema) Begin(d *Draft, base any) {
 	d.State, d.schema, d.base = s.Copy(base), s, base
 	for i := range s.Fields {
 		if f := &s.Fields[i]; f.Kind != KindPlain {
-			*f.reducer(d.State).marker() = mark{draft: d, field: int32(i)} //nolint:gosec // no struct has 2^31 fields
+			*f.reducer(d.State).marker() = mark{draft: d, field: int32(i)}
 		}
 	}
 }
@@ -99,7 +99,7 @@ func (d *Draft) appendReducer(ops []delta.Op, i int) ([]delta.Op, error) {
 	f := &d.schema.Fields[i]
 	r := f.reducer(d.State)
 	if m := r.marker(); m.draft != d || int(m.field) != i {
-		*m = mark{draft: d, field: int32(i), reset: true} //nolint:gosec // no struct has 2^31 fields
+		*m = mark{draft: d, field: int32(i), reset: true}
 	}
 	switch {
 	case r.marker().reset:

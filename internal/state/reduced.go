@@ -34,11 +34,14 @@ func (r *Reduced[T]) Reset(v T) {
 
 // merge hands the reducer copies, so that it may change either in place.
 func (r *Reduced[T]) merge(v T) {
-	if _, err := codec.Marshal(&v); err != nil {
-		r.value = v // copying it might never end; the write is refused when the task does
-		return
+	// Copying what cannot be stored might never end. It is kept, to be refused later.
+	switch {
+	case !codec.Storable(&r.value):
+	case !codec.Storable(&v):
+		r.value = v
+	default:
+		r.value = codec.Clone(r.value).Merge(codec.Clone(v))
 	}
-	r.value = codec.Clone(r.value).Merge(codec.Clone(v))
 }
 
 func (r *Reduced[T]) MarshalJSON() ([]byte, error) { return codec.Marshal(&r.value) }
