@@ -11,15 +11,14 @@ import "context"
 const (
 	Operation        = "gen_ai.operation.name"
 	Provider         = "gen_ai.provider.name"
-	Agent            = "gen_ai.agent.name"
 	RequestModel     = "gen_ai.request.model"
 	ResponseModel    = "gen_ai.response.model"
 	FinishReasons    = "gen_ai.response.finish_reasons"
-	InputTokens      = "gen_ai.usage.input_tokens"                //nolint:gosec // not a credential
-	OutputTokens     = "gen_ai.usage.output_tokens"               //nolint:gosec // not a credential
-	CacheReadTokens  = "gen_ai.usage.cache_read.input_tokens"     //nolint:gosec // not a credential
-	CacheWriteTokens = "gen_ai.usage.cache_creation.input_tokens" //nolint:gosec // not a credential
-	Cost             = "gen_ai.usage.cost"                        // the conventions have no name for it
+	InputTokens      = "gen_ai.usage.input_tokens"
+	OutputTokens     = "gen_ai.usage.output_tokens"
+	CacheReadTokens  = "gen_ai.usage.cache_read.input_tokens"
+	CacheWriteTokens = "gen_ai.usage.cache_creation.input_tokens"
+	Cost             = "gen_ai.usage.cost" // the conventions have no name for it
 	ToolName         = "gen_ai.tool.name"
 	ToolCallID       = "gen_ai.tool.call.id"
 	ErrorType        = "error.type"

@@ -131,7 +131,7 @@ func findImages(text string) ([]Image, error) {
 		if err := dec.Decode(&doc); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", manifestFile, err)
+			return nil, fmt.Errorf("%s: %w%s", manifestFile, err, hint(text))
 		}
 		images = collectImages(images, &doc)
 	}
@@ -139,6 +139,19 @@ func findImages(text string) ([]Image, error) {
 		return nil, errors.New(manifestFile + ` has no line like "image: NAME:TAG"`)
 	}
 	return images, nil
+}
+
+// hint names what pasting often brings into YAML, and the parser does not name.
+func hint(text string) string {
+	switch {
+	case strings.Contains(text, "```"):
+		return " (remove the Markdown fence)"
+	case strings.Contains(text, "\t"):
+		return " (indent with spaces, not tabs)"
+	case strings.Contains(text, "\u00A0"):
+		return " (replace the no-break spaces with plain ones)"
+	}
+	return ""
 }
 
 func collectImages(images []Image, n *yaml.Node) []Image {
