@@ -1,4 +1,4 @@
-import { useEffect } from "preact/hooks";
+import { useLayoutEffect } from "preact/hooks";
 import { go, link } from "./route";
 
 export const shortcuts: [keys: string[], meaning: string][] = [
@@ -27,7 +27,7 @@ function isTyping({ target }: KeyboardEvent): boolean {
 }
 
 export function useShortcuts(showHelp: () => void): void {
-  useEffect(() => {
+  useLayoutEffect(() => {
     let afterG = false;
     const onKey = (event: KeyboardEvent) => {
       if (isTyping(event) || event.ctrlKey || event.metaKey || event.altKey) return;
