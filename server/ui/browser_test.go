@@ -10,6 +10,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"go.uber.org/goleak"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/demo/deploygate"
@@ -17,6 +18,8 @@ import (
 	"github.com/fermata/fermata/server"
 	"github.com/fermata/fermata/store"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestInChromium(t *testing.T) {
 	chromium := browser.Start(t)
@@ -62,6 +65,7 @@ func deployGate(p *page) {
 	p.click(button("Fork…"))
 	p.fill(control("Arguments of reviewer"), `{"version":"v2.4"}`)
 	p.click(button("Fork and run"))
+	p.lacks("//dialog")
 	p.click(anchor("Show the question"))
 	p.sees(`//mark[.='v2.4']`)
 	p.click(button("Reject…"))
@@ -154,6 +158,7 @@ func nestedTravel(p *page) {
 	p.sees(text("Inside audit"))
 	p.click(button("Fork…"))
 	p.fill(control("purpose"), "dinner"+kb.Enter)
+	p.lacks("//dialog")
 	p.sees(row(1, "Before match", "Fork"), row(1, "Before review", "Old branch"), status("Waiting"))
 	p.holds("expenses", "t", "log", `["matched dinner"]`)
 
@@ -161,6 +166,7 @@ func nestedTravel(p *page) {
 	p.sees(`//h2[contains(., 'Before scan')]`)
 	p.click(button("Edit…"))
 	p.fill(control("purpose"), "tea"+kb.Enter)
+	p.lacks("//dialog")
 	p.click(button("Continue"))
 	p.sees(status("Waiting"))
 	p.holds("expenses", "t", "log", `["matched tea"]`)

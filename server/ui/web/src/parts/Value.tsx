@@ -35,10 +35,14 @@ function Scalar({ value }: { value: Json }) {
   return <code class="literal">{printJson(value)}</code>;
 }
 
+function clipped(text: string): string {
+  return text.length > 80 ? `${text.slice(0, 80)}…` : text;
+}
+
 function preview(value: Json[] | JsonObject): string {
   if (Array.isArray(value)) return count(value.length, "item");
   const scalars = entriesOf(value).filter(([key, inner]) => key !== "id" && !isFilled(inner));
-  const text = scalars.slice(0, 4).map(([key, inner]) => `${key}: ${printJson(inner).slice(0, 80)}`);
+  const text = scalars.slice(0, 4).map(([key, inner]) => `${key}: ${clipped(printJson(inner))}`);
   return text.join(", ") || count(Object.keys(value).length, "field");
 }
 

@@ -78,7 +78,7 @@ export function QuestionCard({ thread, question, header, onSettled }: Props) {
   return (
     <article class={`question ${closed ? "closed" : ""}`} data-row tabIndex={-1} aria-busy={busy}>
       <header>
-        {header ?? <span class="muted">Waiting for an answer at {visible(pathName(question.path))}</span>}
+        {header ?? <span class="muted">A question from the step “{visible(pathName(question.path))}”</span>}
       </header>
       {question.deadline && !verdict && <Deadline deadline={question.deadline} fallback={question.default ?? null} />}
       <fieldset class="stack" disabled={closed}>

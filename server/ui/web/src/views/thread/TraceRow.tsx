@@ -69,7 +69,11 @@ export function TraceRow({
         <span class="what" style={{ "--depth": Math.min(bar.depth, 8) }}>
           <strong>{visible(action.name || kindNames[action.kind])}</strong>
           <small class="muted">
-            {typeof tool === "string" ? visible(tool) : action.name && kindNames[action.kind]}
+            {typeof tool === "string"
+              ? visible(tool)
+              : action.kind === "task"
+                ? `step ${action.step.toLocaleString("en")}`
+                : action.name && kindNames[action.kind]}
           </small>
           {action.attempt > 1 && action.kind !== "ask" && action.outcome !== "reused" && (
             <span class="badge">attempt {action.attempt}</span>
