@@ -1,6 +1,7 @@
 package fermata
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -59,6 +60,12 @@ func AskWith[T any](ctx context.Context, question any, options AskOptions[T]) (a
 	}
 	if options.Bind {
 		c.key.Variant += journal.Hash(string(asked.Value))
+	}
+	// A call that failed runs again on the next entry, and if it then succeeds the
+	// node may come here with another question, which must not get this one's answer.
+	asked.Failures = c.scope.failureCount()
+	if first := c.action().Question; first != nil && first.Failures != asked.Failures && !bytes.Equal(first.Value, asked.Value) {
+		c.key.Variant += fmt.Sprint("!", asked.Failures)
 	}
 	// A schema cannot rule out all that T's decoding does. An answer that got past
 	// it would fail the node for ever, so the question is asked anew.

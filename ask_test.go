@@ -318,3 +318,23 @@ func TestPausingNeedsAThread(t *testing.T) {
 	forged := workflow(t, "g", func(context.Context, *job) error { return fermata.ErrPaused })
 	wantIs(t, errOf(inMemory(forged).Run(t.Context(), nil)), fermata.ErrMisuse)
 }
+
+func TestAnAnswerAboutAFailureGoesToNoOtherQuestion(t *testing.T) {
+	for skippable, want := range map[bool][]string{true: {"delete=2"}, false: {"delete=1"}} {
+		var c counter
+		thread := inMemory(workflow(t, "g", func(ctx context.Context, s *job) error {
+			_, err := fermata.Do(ctx, "check", func(context.Context, string) (bool, error) {
+				return true, map[int]error{1: errBoom}[c.hit("check")]
+			})
+			if err != nil && skippable {
+				_ = asks("skip")(ctx, s)
+			}
+			return asks("delete")(ctx, s)
+		}))
+		res := ok(thread.Run(t.Context(), nil))(t)
+		for i := 1; res.Status == fermata.StatusPaused; i++ {
+			res = ok(thread.Resume(t.Context(), answer(t, res, fmt.Sprint(i))))(t)
+		}
+		wantLog(t, res, want...)
+	}
+}

@@ -15,8 +15,9 @@ type CallOptions struct {
 	Name string
 	// Remember starts the graph from its own state after its last finished call,
 	// where it would start empty. That is kept for each path of node names and call
-	// name, and goes back in time with the thread. Calls that run side by side all
+	// name, and goes back in time with the thread. Tasks that run side by side all
 	// start from the same state, and the last in task order is the one remembered.
+	// Within one task, give calls that run side by side a Name each.
 	Remember bool
 }
 
@@ -37,6 +38,8 @@ func CallWith[S any](ctx context.Context, graph *Graph[S], input func(*S), optio
 		entry := &journal.Entry{Graph: child.program.name, Version: child.program.version}
 		child.state = child.program.schema.Zero()
 		if options.Remember {
+			child.remembering.Lock()
+			defer child.remembering.Unlock()
 			entry.Remember = child.firstNames + url.PathEscape(key.Name)
 			if err := child.recall(entry); err != nil {
 				return err
@@ -85,7 +88,7 @@ func (l *level) recall(entry *journal.Entry) (err error) {
 		l.state, err = l.program.decode(memory.State, memory.Typed)
 		return err
 	}
-	if l.state, err = l.program.migrated(memory.State, memory.Version); err == nil {
+	if l.state, _, err = l.program.migrated(memory.State, memory.Version); err == nil {
 		entry.Seed, err = l.program.schema.Whole(l.state)
 	}
 	return err
@@ -164,7 +167,9 @@ func (c claim) drive(ctx context.Context, child *level, enter func(*level, journ
 		}
 		return child.drive(ctx)
 	})
+	child.remembering.Lock()
 	attempt.write(new(attempt.ending(began)))
+	child.remembering.Unlock()
 	return s.report(child.call, attempt.outcome, attempt.err)
 }
 

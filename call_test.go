@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/fermata/fermata"
@@ -160,4 +162,29 @@ func TestNestingHasALimit(t *testing.T) {
 	})
 	ok(inMemory(graph).Run(t.Context(), func(s *job) { s.Level = fermata.MaxDepth }))(t)
 	wantIs(t, errOf(inMemory(graph).Run(t.Context(), func(s *job) { s.Level = fermata.MaxDepth + 1 })), fermata.ErrTooDeep)
+}
+
+func TestRacingRememberedCallsStoreWhatTheySaw(t *testing.T) {
+	expert := workflow(t, "expert", nothing)
+	for range 50 {
+		thread := inMemory(workflow(t, "g", func(ctx context.Context, s *job) error {
+			var calls []*fermata.Future[string]
+			for _, name := range []string{"a", "b", "c"} {
+				calls = append(calls, fermata.Go(ctx, name, func(ctx context.Context, _ string) (string, error) {
+					input := func(s *job) { runtime.Gosched(); s.Log.Append(name) }
+					final, err := fermata.CallWith(ctx, expert, input, fermata.CallOptions{Remember: true})
+					return jsonOf(t, final.Log), err
+				}))
+			}
+			seen, err := fermata.WaitAll(calls...)
+			s.Log.Append(seen...)
+			return err
+		}))
+		seen := ok(thread.Run(t.Context(), nil))(t).State.Log.Slice()
+		for _, c := range history(t, thread, fermata.HistoryOptions{Subgraphs: true}) {
+			if log := string(c.Values()["log"]); c.Graph == "expert" && !slices.Contains(seen, log) {
+				t.Fatalf("the store holds %s, but the calls saw %s", log, seen)
+			}
+		}
+	}
 }

@@ -94,6 +94,12 @@ func (s *scope) report(call *journal.Action, outcome journal.Outcome, err error)
 	}
 }
 
+func (s *scope) failureCount() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.failures)
+}
+
 // deliver hands a call's error to a goroutine, which a pause halts.
 func (s *scope) deliver(to goroutine.ID, err error) error {
 	if err == ErrPaused { //nolint:errorlint // a failure may wrap a pause, and is still a failure

@@ -25,7 +25,9 @@ type DoOptions struct {
 
 // Do runs a function once and records its result. When the node starts again,
 // after a pause, a failure or a crash, Do returns the record in its place. An
-// error is not recorded, so the function then runs again.
+// error is not recorded, so the function then runs again, even if the node had
+// handled the error. Return an expected failure as a result, and retry with
+// [DoOptions.Retry] and not with a loop, whose calls would each have their own key.
 //
 // If the process dies while the function runs, it runs again with the same key.
 // Give that key to the system that it acts on, to make the effect happen once.
@@ -134,6 +136,7 @@ func (c claim) attempt(ctx context.Context, call *journal.Action, e effect) (jou
 		return journal.Cancelled, errStopped(ctx)
 	}
 	inner, began := c.scope.child(call), l.now()
+	defer inner.runOn(e.on)()
 	var value json.RawMessage
 	inner.observe(ctx, KindDo, c.key.Name, func(ctx context.Context) (journal.Outcome, error) {
 		return inner.enter(ctx, e.Timeout, func() (err error) {
@@ -145,7 +148,9 @@ func (c claim) attempt(ctx context.Context, call *journal.Action, e effect) (jou
 	if inner.finished() {
 		record.Value = value
 	}
-	if inner.write(&record); !inner.finished() {
+	if inner.write(&record); inner.outcome == journal.Held && !inner.held {
+		return journal.Paused, nil // it runs on every entry, but is no reason for one
+	} else if !inner.finished() {
 		return inner.outcome, inner.err
 	}
 	if err := barrier(); err != nil {

@@ -164,3 +164,37 @@ func TestTraceShowsEveryAttempt(t *testing.T) {
 		t.Errorf("the call ran from %v to %v", charge.Start, charge.End)
 	}
 }
+
+func TestACallThatWaitsForAPausedOneIsPausedToo(t *testing.T) {
+	var c counter
+	thread := inMemory(workflow(t, "g", func(ctx context.Context, s *job) (err error) {
+		c.hit("node")
+		first := fermata.Go(ctx, "first", func(ctx context.Context, _ string) (string, error) { return fermata.Ask[string](ctx, "?") })
+		s.Name, err = fermata.Go(ctx, "second", func(ctx context.Context, _ string) (string, error) {
+			return fermata.Do(ctx, "inner", func(ctx context.Context, _ string) (string, error) {
+				reply, _ := first.Wait()
+				sent, _ := fermata.Do(ctx, "send", c.effect("send"))
+				return sent + " " + reply, nil
+			})
+		}).Wait()
+		return err
+	}))
+	ok(thread.Run(t.Context(), nil))(t)
+	res := ok(thread.Continue(t.Context()))(t)
+	c.want(t, map[string]int{"node": 1})
+	equal(t, ok(thread.Resume(t.Context(), answer(t, res, "yes")))(t).State.Name, "send yes")
+}
+
+func TestRollingBackAnEditChangesNoKey(t *testing.T) {
+	var keys []string
+	thread := inMemory(workflow(t, "g", func(ctx context.Context, _ *job) error {
+		return errOf(fermata.Do(ctx, "charge", func(_ context.Context, key string) (bool, error) {
+			keys = append(keys, key)
+			return false, errBoom
+		}))
+	}))
+	wantIs(t, errOf(thread.Run(t.Context(), nil)), errBoom)
+	ok(thread.Rollback(t.Context(), ok(thread.Edit(t.Context(), note("oops")))(t).RunID))(t)
+	wantIs(t, errOf(thread.Continue(t.Context())), errBoom)
+	equal(t, keys[1], keys[0])
+}

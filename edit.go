@@ -107,7 +107,7 @@ type router func(draft any) (plan.Position, error)
 func (l *level) after(n *node, backlog plan.Backlog) router {
 	return func(draft any) (plan.Position, error) {
 		chose, err := n.choose(draft, nil)
-		return l.program.wiring.Next(l.program.currentBacklog(backlog), []plan.Finished{{Node: n.name, Chose: chose}}), err
+		return l.program.wiring.Next(backlog, []plan.Finished{{Node: n.name, Chose: chose}}), err
 	}
 }
 
@@ -143,6 +143,18 @@ func (l *level) redirect(record journal.Record, change edit, next router) error 
 	return l.checkpoint(&record, edited)
 }
 
+// backlog is what waits beyond a step that is cut short. Its finished tasks still
+// count towards their joins.
+func (l *level) backlog() plan.Backlog {
+	backlog := l.program.currentBacklog(l.frame.Backlog)
+	for i := range l.frame.Tasks {
+		if task := &l.frame.Tasks[i]; task.Outcome == journal.Done {
+			backlog = l.program.wiring.Arrive(backlog, l.program.currentName(task.Name))
+		}
+	}
+	return backlog
+}
+
 func (l *level) editNext(names []string, change edit) error {
 	var tasks []plan.Task
 	for _, name := range names {
@@ -160,7 +172,7 @@ func (l *level) editNext(names []string, change edit) error {
 	}
 	position := plan.Position{Tasks: plan.Order(tasks)}
 	if len(tasks) > 0 {
-		position.Backlog = l.frame.Backlog
+		position.Backlog = l.backlog()
 	}
 	return l.redirect(journal.Record{Source: journal.SourceRedirect}, change, fixed(position))
 }
@@ -181,7 +193,7 @@ func (l *level) editAs(name string, change edit) error {
 	}
 	switch len(waiting) {
 	case 0:
-		return l.redirect(journal.Record{Source: journal.SourceRedirect}, change, l.after(n, l.frame.Backlog))
+		return l.redirect(journal.Record{Source: journal.SourceRedirect}, change, l.after(n, l.backlog()))
 	case 1:
 		if err := l.standIn(waiting[0], n, change); err != nil || others {
 			return err

@@ -86,3 +86,33 @@ func TestAnEditCanStandInForANodeOrNameTheNext(t *testing.T) {
 	ok(thread.Run(t.Context(), nil))(t)
 	equal(t, ok(thread.EditWith(t.Context(), nil, fermata.EditOptions{Next: []string{fermata.End}}))(t).Status, fermata.StatusDone)
 }
+
+func TestAnEditKeepsWhatItShowsOfPendingWrites(t *testing.T) {
+	thread := inMemory(abreast(t, map[string]func(context.Context, *kinds) error{
+		"a": writer(func(s *kinds) { s.List.Append(2); s.Sum.Add(5); s.Map.Set("k", 1); s.Map.Set("other", 1) }),
+		"b": func(ctx context.Context, _ *kinds) error { return errOf(fermata.Ask[bool](ctx, "?")) },
+	}))
+	res := ok(thread.Run(t.Context(), func(s *kinds) { s.List.Append(1) }))(t)
+	final := ok(thread.Resume(t.Context(), answer(t, res, true), func(s *kinds) {
+		s.List.Reset(s.List.Slice()[1:]...)
+		s.Sum.Reset(s.Sum.Value())
+		s.Map.Set("k", 9)
+	}))(t).State
+	equal(t, fmt.Sprint(final.List, final.Sum, final.Map), "[2] 5 map[k:9 other:1]")
+}
+
+func TestCuttingAStepShortKeepsWhatReachedAJoin(t *testing.T) {
+	for _, options := range []fermata.EditOptions{{Next: []string{"late"}}, {As: "late"}} {
+		b := fermata.NewBuilder[job]("g")
+		for name, run := range map[string]nodeFunc{"early": logs("early"), "gate": asks("gate"), "late": nothing, "joined": logs("joined")} {
+			b.Node(name, run)
+		}
+		chain(b, "early")
+		chain(b, "gate", "late")
+		b.Join([]string{"early", "late"}, "joined")
+		thread := inMemory(compile(t, b))
+		ok(thread.Run(t.Context(), nil))(t)
+		ok(thread.EditWith(t.Context(), nil, options))(t)
+		wantLog(t, ok(thread.Continue(t.Context()))(t), "early", "joined")
+	}
+}

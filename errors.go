@@ -70,6 +70,16 @@ type refusal struct{ cause error }
 func (r refusal) Error() string   { return r.cause.Error() }
 func (r refusal) Unwrap() []error { return []error{r.cause, ErrRefused} }
 
+// notRefused is the error of an accepted verb whose node returned some other
+// verb's refusal. It has no Unwrap, through which errors.Is would find that.
+type notRefused struct{ error }
+
+func (e notRefused) As(target any) bool { return errors.As(e.error, target) }
+
+func (e notRefused) Is(target error) bool {
+	return target != ErrRefused && errors.Is(e.error, target)
+}
+
 // CompileError lists everything that is wrong with a graph.
 type CompileError struct {
 	Graph    string
@@ -138,8 +148,8 @@ type ConflictError struct {
 }
 
 func (e *ConflictError) Error() string {
-	return fmt.Sprintf("nodes %q both wrote the plain field %q in one step; Edit the field and Continue, "+
-		"and make it a List, Map, Sum or Reduced if writes should merge", e.Nodes, e.Field)
+	return fmt.Sprintf("nodes %q both wrote the plain field %q in one step; make it a List, Map, Sum or Reduced "+
+		"if writes should merge, and then Replay, or in the root graph Edit the field and Continue", e.Nodes, e.Field)
 }
 
 // StuckJoinError means that a run had nothing left to do while a join still

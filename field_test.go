@@ -170,8 +170,8 @@ func TestASumThatOverflowsIsAnErrorThatAnEditCanMend(t *testing.T) {
 	add := writer(func(s *kinds) { s.Sum.Add(100) })
 	thread := inMemory(abreast(t, map[string]func(context.Context, *kinds) error{"a": add, "b": add}))
 	equal(t, wantAs[*fermata.StateError](t, errOf(thread.Run(t.Context(), nil))).Field, "sum")
-	ok(thread.Edit(t.Context(), func(s *kinds) { s.Sum.Reset(-100) }))(t)
-	equal(t, ok(thread.Continue(t.Context()))(t).State.Sum.Value(), 100)
+	ok(thread.Edit(t.Context(), func(s *kinds) { s.Sum.Reset(127) }))(t)
+	equal(t, ok(thread.Continue(t.Context()))(t).State.Sum.Value(), 127)
 }
 
 func TestJSONInputIsWrittenByKind(t *testing.T) {
@@ -295,4 +295,20 @@ func TestAPanicInAJSONMethodIsAnError(t *testing.T) {
 	graph := workflow(t, "g", func(context.Context, *state) error { return nil })
 	_, err := graph.Invoke(t.Context(), func(s *state) { s.Bomb.Armed = true })
 	equal(t, wantAs[*fermata.StateError](t, err).Field, "Bomb")
+}
+
+// even can be read back only if it is.
+type even int
+
+func (e *even) UnmarshalJSON(data []byte) error {
+	if err := json.Unmarshal(data, (*int)(e)); err != nil || *e%2 == 0 {
+		return err
+	}
+	return errBoom
+}
+
+func TestAValueThatCouldNotBeReadBackIsNotStored(t *testing.T) {
+	type state struct{ N even }
+	_, err := inMemory(workflow(t, "g", func(_ context.Context, s *state) error { s.N = 1; return nil })).Run(t.Context(), nil)
+	equal(t, wantAs[*fermata.StateError](t, err).Field, "N")
 }

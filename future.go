@@ -75,9 +75,47 @@ func (f *Future[T]) Wait() (T, error) {
 	<-f.done
 	f.awaited.Store(true)
 	if f.err != nil && !f.failed && f.scope != nil {
-		return *new(T), f.scope.deliver(goroutine.Current(), f.err)
+		waiter := goroutine.Current()
+		f.scope.block(waiter)
+		return *new(T), f.scope.deliver(waiter, f.err)
 	}
 	return decodeResult[T](f.name, f.value, f.err)
+}
+
+// runOn notes that the scope's function is running on a goroutine.
+func (s *scope) runOn(id goroutine.ID) (leave func()) {
+	swap := func(next *scope) (previous *scope) {
+		t := s.task
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.running == nil {
+			t.keep().running = map[goroutine.ID]*scope{}
+		}
+		if previous, t.running[id] = t.running[id], next; next == nil {
+			delete(t.running, id)
+		}
+		return previous
+	}
+	outer := swap(s)
+	return func() { swap(outer) }
+}
+
+// block pauses the calls through which a goroutine waited for one of s's futures.
+// No answer comes beneath them, so they must run again whenever s does.
+func (s *scope) block(waiter goroutine.ID) {
+	s.task.mu.Lock()
+	innermost := s.task.running[waiter]
+	s.task.mu.Unlock()
+	for call := innermost; call != nil && !s.within(call); call = call.parent {
+		call.mu.Lock()
+		call.keep().blocked = true
+		call.mu.Unlock()
+		_ = call.deliver(waiter, ErrPaused)
+	}
+}
+
+func (s *scope) within(outer *scope) bool {
+	return s != nil && (s == outer || s.parent.within(outer))
 }
 
 // WaitAll waits for every future and returns their results in order. Its error

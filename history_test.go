@@ -137,7 +137,7 @@ func TestForkInsideASubgraphOfAnotherType(t *testing.T) {
 	equal(t, ok(thread.StateAt(t.Context(), at))(t).Checkpoint.Path.String(), "outer")
 	wantText(t, errOf(thread.Fork(t.Context(), at, note("wrong type"))), "ForkInside")
 
-	equal(t, ok(thread.ForkInside(t.Context(), at, inner.Edit(func(d *draft) { d.Text = "second" })))(t).State.Name, "second!")
+	equal(t, ok(thread.ForkInside(t.Context(), at, inner.NewEdit(func(d *draft) { d.Text = "second" })))(t).State.Name, "second!")
 	c.want(t, map[string]int{"write": 1, "effect": 2})
 }
 

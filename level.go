@@ -101,7 +101,7 @@ func (l *level) drive(ctx context.Context) (journal.Outcome, error) {
 		if outcome, err := l.observedStep(ctx); outcome != journal.Done {
 			return outcome, err
 		}
-		if breakAfter && len(l.frame.Tasks) > 0 {
+		if breakAfter && (len(l.frame.Tasks) > 0 || l.caller != nil) {
 			return l.hold()
 		}
 	}

@@ -18,7 +18,9 @@ type NodeConfig[S any] struct {
 	Cache *Cache[S]
 	// OnError stands in for the node once its retries have run out. It gets a
 	// fresh draft and can do all that a node can, and if it returns nil the node
-	// counts as finished.
+	// counts as finished. If it pauses, the answer starts the handler again and not
+	// the node; err then has the same text and matches the same sentinels, but has
+	// lost its type.
 	OnError func(ctx context.Context, s *S, err error) error
 
 	// Deferred holds the node back until nothing else is left to run.

@@ -2,12 +2,14 @@ package fermata_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/store/memory"
 )
 
 func configured(t *testing.T, run nodeFunc, config fermata.NodeConfig[job]) *fermata.Graph[job] {
@@ -130,4 +132,26 @@ func TestInterceptorsWrapEveryLevel(t *testing.T) {
 	})
 	ok(thread.Resume(t.Context(), answer(t, res, "a")))(t)
 	equal(t, seen[len(seen)-1], "run resume donerun")
+}
+
+func TestAPausedHandlerResumesWithoutItsNode(t *testing.T) {
+	var c counter
+	s := memory.New()
+	thread := func() *fermata.Thread[job] {
+		return configured(t, func(context.Context, *job) error { return fmt.Errorf("try %d: %w", c.hit("node"), errBoom) },
+			fermata.NodeConfig[job]{OnError: func(ctx context.Context, s *job, err error) error {
+				wantIs(t, err, errBoom)
+				return asks(err.Error())(ctx, s)
+			}}).Thread(s, "t")
+	}
+	wantLog(t, ok(thread().Resume(t.Context(), answer(t, ok(thread().Run(t.Context(), nil))(t), "give up")))(t), "try 1: boom=give up")
+	c.want(t, map[string]int{"node": 1})
+}
+
+func TestAnotherThreadsRefusalIsNotThisOnes(t *testing.T) {
+	_, err := inMemory(workflow(t, "g", func(ctx context.Context, _ *job) error {
+		return errOf(inMemory(workflow(t, "other", nothing)).Continue(ctx))
+	})).Run(t.Context(), nil)
+	wantIs(t, wantAs[*fermata.NodeError](t, err), fermata.ErrNotFound)
+	equal(t, errors.Is(err, fermata.ErrRefused), false)
 }

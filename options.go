@@ -59,7 +59,7 @@ type Options struct {
 	BreakBefore, BreakAfter []string
 
 	// Abandon lets Run give up an unfinished step, and its open questions with it.
-	// What State showed is kept.
+	// What State showed is kept. Set it for one call: thread.With(…).Run(…).
 	Abandon bool
 
 	// Wait makes a verb wait for a busy thread, where it would fail with [ErrBusy].
@@ -69,6 +69,7 @@ type Options struct {
 	LeaseTTL time.Duration
 
 	// RunID names the run in checkpoints and traces. Empty means a random one.
+	// Verbs in a row that have the same ID are one run, also to Rollback.
 	RunID string
 	// Metadata is merged into the thread's.
 	Metadata store.Metadata

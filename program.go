@@ -137,7 +137,7 @@ func (p *program) decode(doc delta.Doc, typed journal.Typed) (any, error) {
 	if typed.Schema == p.schema {
 		return typed.State, nil
 	}
-	decoded, err := p.schema.Decode(doc.Get)
+	decoded, err := p.schema.DecodeDoc(doc)
 	if err != nil {
 		return nil, errOldShape(err)
 	}

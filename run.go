@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/fermata/fermata/internal/journal"
@@ -25,6 +25,9 @@ type run struct {
 	lease *journal.Lease
 	log   *journal.Log
 	slots slots
+	// remembering keeps a remembered state from changing between its being decoded
+	// for a call and the call's first record.
+	remembering sync.Mutex
 	// accepted is set once the store may hold something that the run wrote.
 	accepted bool
 }
@@ -41,6 +44,9 @@ func perform[S any](ctx context.Context, r *run, v verb) (Snapshot[S], error) {
 	}
 	if err := r.close(outcome, failure); err != nil {
 		return Snapshot[S]{}, inThread(r.thread, err)
+	}
+	if errors.Is(failure, ErrRefused) {
+		failure = notRefused{failure}
 	}
 	m := r.log.Machine
 	snapshot, err := snapshotOf[S](r.program, m, &m.Root)
@@ -170,16 +176,6 @@ func (r *run) settleBehind() error {
 		return nil
 	}
 	return r.log.FlushSoon()
-}
-
-// errorText is an error as the journal keeps it.
-func errorText(err error) string {
-	const maxBytes = 8 << 10
-	if err == nil {
-		return ""
-	}
-	text := fmt.Sprint(err) // survives an Error method that panics
-	return cmp.Or(strings.ToValidUTF8(text[:min(len(text), maxBytes)], "\uFFFD"), "error")
 }
 
 // errStopped explains why a context has ended.

@@ -21,6 +21,7 @@ type scope struct {
 	context.Context
 
 	task    *task
+	parent  *scope // nil for a task
 	action  *journal.Action
 	depth   int
 	variant string // goes into the keys of its calls
@@ -48,9 +49,16 @@ type books struct {
 	held     bool
 	failures []error
 	futures  []*future
+	// blocked means that it waited for a paused future that is not its own.
+	blocked bool
 	// fatal fails the attempt whatever the function returns.
 	fatal error
 	notes map[string]json.RawMessage
+
+	// The rest is for a task's own scope. running has the innermost Do or Go of each
+	// goroutine, and handling is the error that an error handler was given.
+	running  map[goroutine.ID]*scope
+	handling error
 }
 
 // blankBooks is shared, and never written to.
@@ -103,7 +111,7 @@ func (s *scope) finished() bool { return s.outcome == journal.Done || s.outcome 
 
 // child returns the scope for an attempt at one of s's calls.
 func (s *scope) child(call *journal.Action) *scope {
-	return &scope{task: s.task, action: call, depth: s.depth + 1, books: blankBooks}
+	return &scope{task: s.task, parent: s, action: call, depth: s.depth + 1, books: blankBooks}
 }
 
 func (s *scope) key() string {
@@ -151,7 +159,7 @@ func failedOrCancelled(ctx context.Context) journal.Outcome {
 func (s *scope) verdict(err error) (journal.Outcome, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	paused := len(s.waiting) > 0 || s.held
+	paused := len(s.waiting) > 0 || s.held || s.blocked
 	switch {
 	case s.fatal != nil:
 		return journal.Failed, s.fatal
@@ -168,7 +176,7 @@ func (s *scope) verdict(err error) (journal.Outcome, error) {
 		}
 	}
 	switch {
-	case s.held:
+	case s.held || s.blocked:
 		return journal.Held, nil
 	case paused:
 		return journal.Paused, nil

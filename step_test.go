@@ -213,13 +213,13 @@ func TestBreakpoints(t *testing.T) {
 	chain(b, "a", "sub", "z")
 	graph := compile(t, b)
 
-	thread := inMemory(graph).With(fermata.Options{BreakBefore: []string{"a", "sub/y"}, BreakAfter: []string{"sub", "z"}})
+	thread := inMemory(graph).With(fermata.Options{BreakBefore: []string{"a", "sub/y"}, BreakAfter: []string{"sub/y", "sub", "z"}})
 	var stops []string
 	for res := ok(thread.Run(t.Context(), nil))(t); res.Status != fermata.StatusDone; res = ok(thread.Continue(t.Context()))(t) {
 		equal(t, res.Status, fermata.StatusStopped)
 		stops = append(stops, fmt.Sprint(res.Next, res.State.Log))
 	}
-	equal(t, stops, []string{"[a] []", "[sub] [a]", "[z] [a x y]"})
+	equal(t, stops, []string{"[a] []", "[sub] [a]", "[sub] [a]", "[z] [a x y]"})
 
 	_, err := inMemory(graph).With(fermata.Options{BreakBefore: []string{"sub/typo"}}).Run(t.Context(), nil)
 	wantIs(t, err, fermata.ErrMisuse, fermata.ErrRefused)

@@ -42,6 +42,9 @@ func (l *level) runTask(ctx context.Context, action *journal.Action) *task {
 	if err != nil || ctx.Err() != nil {
 		return l.unstarted(ctx, action, err)
 	}
+	if len(action.Handling) > 0 && n.onError != nil {
+		return l.handle(ctx, action, n, recalledError(action.Handling))
+	}
 	// An update that follows a pause may hold an answer, which is not for sharing.
 	cacheable := n.cache != nil && action.Attempts == 0 && len(action.Calls) == 0
 	for try := 1; ; try++ {
@@ -61,13 +64,17 @@ func (l *level) runTask(ctx context.Context, action *journal.Action) *task {
 			return t
 		}
 		t.announceEnd()
-		handler := l.newTask(action, n)
-		handler.variant = "handler" // its calls must not be taken for the node's
-		handler.attempt(ctx, func(ctx context.Context, draft any, _ json.RawMessage) error {
-			return n.onError(ctx, draft, t.err)
-		}, false)
-		return handler
+		return l.handle(ctx, action, n, t.err)
 	}
+}
+
+// handle runs a node's error handler in its place.
+func (l *level) handle(ctx context.Context, action *journal.Action, n *node, failure error) *task {
+	t := l.newTask(action, n)
+	t.variant = "handler" // its calls must not be taken for the node's
+	t.keep().handling = failure
+	t.attempt(ctx, func(ctx context.Context, draft any, _ json.RawMessage) error { return n.onError(ctx, draft, failure) }, false)
+	return t
 }
 
 // unstarted stands for an attempt that an error or a cancellation prevented.
@@ -103,6 +110,9 @@ func (t *task) attempt(ctx context.Context, run nodeFunc, cacheable bool) {
 	record := t.ending(began)
 	if t.finished() {
 		record.Ops, record.Chose, record.Exit, record.Memory = t.update.Ops, t.chose, t.exit, t.memory
+	}
+	if t.handling != nil && !t.finished() && t.outcome != journal.Failed {
+		record.Handling = errorTexts(t.handling) // the next entry is the handler's too
 	}
 	t.write(&record)
 	if l.listener != nil {

@@ -40,8 +40,8 @@ type SubgraphEdit struct {
 	edit    edit
 }
 
-// Edit returns an edit to this graph's state where it runs as a subgraph.
-func (g *Graph[S]) Edit(edit func(*S)) SubgraphEdit { return SubgraphEdit{g.program, editOf(edit)} }
+// NewEdit returns an edit to this graph's state where it runs as a subgraph.
+func (g *Graph[S]) NewEdit(edit func(*S)) SubgraphEdit { return SubgraphEdit{g.program, editOf(edit)} }
 
 // With returns the same thread with more options, as [Graph.With] does.
 func (t *Thread[S]) With(options Options) *Thread[S] {
@@ -74,9 +74,9 @@ func (t *Thread[S]) Continue(ctx context.Context) (Snapshot[S], error) {
 // keep their IDs.
 //
 // The function sees what [Reader.State] shows. Its writes apply before those of
-// the step's tasks, and one to a plain field supersedes those that are already
-// recorded, which is how a [*ConflictError] is settled. While there is such a
-// conflict the function may be called twice, to learn whether it assigns the field.
+// the step's tasks, and replacing a field or writing to a key supersedes the writes
+// to it that are already recorded. That is how a [*ConflictError] is settled, and
+// while there is one the function may be called twice, to learn whether it assigns the field.
 func (t *Thread[S]) Edit(ctx context.Context, edit func(*S)) (Snapshot[S], error) {
 	return t.EditWith(ctx, edit, EditOptions{})
 }
@@ -86,9 +86,9 @@ func (t *Thread[S]) EditWith(ctx context.Context, edit func(*S), options EditOpt
 	return t.perform(ctx, editVerb(editOf(edit), options), nil)
 }
 
-// Replay starts a new branch from a checkpoint and runs it. All the work after
-// the checkpoint runs again, with new keys, and asks again. The old branch stays
-// readable.
+// Replay starts a new branch from a checkpoint and runs it. The checkpoint's whole
+// step and all after it run again, with new keys, and ask again. The old branch
+// stays readable.
 //
 // From a checkpoint inside a subgraph, the steps around it start again, with
 // that one call picking up from the checkpoint.
@@ -104,7 +104,7 @@ func (t *Thread[S]) Fork(ctx context.Context, from CheckpointID, edit func(*S)) 
 }
 
 // ForkInside is [Thread.Fork] at a checkpoint inside a subgraph of any state
-// type. Make the edit with that graph's [Graph.Edit].
+// type. Make the edit with that graph's [Graph.NewEdit].
 func (t *Thread[S]) ForkInside(ctx context.Context, from CheckpointID, edit SubgraphEdit) (Snapshot[S], error) {
 	return t.perform(ctx, branchVerb(from, edit), nil)
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fermata/fermata/internal/delta"
 	"github.com/fermata/fermata/internal/journal"
 	"github.com/fermata/fermata/internal/plan"
 )
@@ -150,79 +149,4 @@ func (p *program) accepts(name string, version int) error {
 		return fmt.Errorf("%w: it was written by version %d of graph %q, and this is version %d", ErrIncompatible, version, name, p.version)
 	}
 	return nil
-}
-
-// migrated returns the typed state that a document of an older version becomes.
-func (p *program) migrated(doc delta.Doc, version int) (any, error) {
-	values := Values(doc.Values())
-	for version++; version <= p.version; version++ {
-		if migrate := p.migrations[version]; migrate != nil {
-			if err := protect(func() error { return migrate(values) }); err != nil {
-				return nil, fmt.Errorf("%w: migrating graph %q to version %d: %w", ErrIncompatible, p.name, version, err)
-			}
-		}
-	}
-	typed, err := p.schema.DecodeValues(values)
-	if err != nil {
-		return nil, errOldShape(err)
-	}
-	return typed, nil
-}
-
-// migratedWrites returns the writes that have, in the new version, the effect
-// that the given ones had in the old.
-func (p *program) migratedWrites(base delta.Doc, writes []delta.Op, version int) ([]delta.Op, error) {
-	if len(writes) == 0 {
-		return nil, nil
-	}
-	written, err := base.Apply(writes)
-	if err != nil {
-		return nil, err
-	}
-	before, err := p.migrated(base, version)
-	if err != nil {
-		return nil, err
-	}
-	after, err := p.migrated(written, version)
-	if err != nil {
-		return nil, err
-	}
-	draft := p.schema.Draft(before)
-	draft.Become(after)
-	// A document does not show writes to a user's reducer, so they stay as they are.
-	for _, op := range writes {
-		if op.Kind != delta.Merge {
-			continue
-		}
-		if p.schema.Field(op.Field) == nil {
-			return nil, fmt.Errorf("%w: a write to the Reduced field %q is pending, and the field is gone", ErrIncompatible, op.Field)
-		}
-		if err := draft.Replay([]delta.Op{op}); err != nil {
-			return nil, errOldShape(err)
-		}
-	}
-	return draft.Writes()
-}
-
-// migration returns the checkpoint that brings a frame up to the graph's version.
-func (p *program) migration(f *journal.Frame) (record journal.Record, typed any, err error) {
-	rewrite := &journal.Rewrite{Version: p.version, Writes: map[int][]delta.Op{}}
-	for i := range f.Tasks {
-		writes, err := p.migratedWrites(f.State, f.Tasks[i].Writes, f.Version)
-		if err != nil {
-			return record, nil, err
-		}
-		if len(writes) > 0 {
-			rewrite.Writes[i] = writes
-		}
-	}
-	if rewrite.Handback, err = p.migratedWrites(delta.Doc{}, f.Handback, f.Version); err != nil {
-		return record, nil, err
-	}
-	if typed, err = p.migrated(f.State, f.Version); err != nil {
-		return record, nil, err
-	}
-	record = journal.Record{Kind: journal.KindEdit, Source: journal.SourceMigrate, Extra: journal.Extra{Rewrite: rewrite}}
-	record.Ops, err = p.schema.Whole(typed)
-	return record, typed, stateError("", err)
 }

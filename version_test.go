@@ -93,3 +93,48 @@ func TestAThreadBelongsToItsGraph(t *testing.T) {
 	ok(workflow(t, "one", nothing).Thread(s, "t").Run(t.Context(), nil))(t)
 	wantIs(t, errOf(workflow(t, "other", nothing).Thread(s, "t").Run(t.Context(), nil)), fermata.ErrIncompatible)
 }
+
+// gated runs write in a shared subgraph that then pauses. Both graphs get the migrations.
+func gated[S any](t *testing.T, write func(*S), migrations ...func(fermata.Values) error) *fermata.Graph[S] {
+	t.Helper()
+	inner, outer := fermata.NewBuilder[S]("inner"), fermata.NewBuilder[S]("outer")
+	for i, migrate := range migrations {
+		inner.Migrate(i+1, migrate)
+		outer.Migrate(i+1, migrate)
+	}
+	inner.Node("before", func(_ context.Context, s *S) error { write(s); return nil })
+	inner.Node("gate", func(ctx context.Context, s *S) error { write(s); return errOf(fermata.Ask[bool](ctx, "?")) })
+	chain(inner, "before", "gate")
+	outer.Subgraph("inner", compile(t, inner))
+	chain(outer, "inner")
+	return compile(t, outer)
+}
+
+func TestAMigrationKeepsWhatASubgraphHasYetToHandBack(t *testing.T) {
+	type renamed struct {
+		On    bool              `json:"on"`
+		Items fermata.List[int] `json:"items"`
+		Map   fermata.Map[int]  `json:"map"`
+		Sum   fermata.Sum[int8] `json:"sum"`
+	}
+	s := memory.New()
+	res := ok(gated(t, func(s *kinds) { s.Flag = false; s.List.Append(2); s.Map.Delete("k"); s.Sum.Reset(1) }).Thread(s, "t").
+		Run(t.Context(), func(s *kinds) { s.Flag = true; s.List.Append(1); s.Map.Set("k", 1); s.Sum.Add(9) }))(t)
+	final := ok(gated(t, func(s *renamed) { s.Items.Append(3) }, func(state fermata.Values) error {
+		state["on"], state["items"] = state["flag"], state["list"]
+		return nil
+	}).Thread(s, "t").Resume(t.Context(), answer(t, res, true)))(t)
+	equal(t, jsonOf(t, final.State), `{"on":false,"items":[1,2,3],"map":{},"sum":1}`)
+}
+
+func TestAListBecomesKeyedOnlyByAMigration(t *testing.T) {
+	type listed struct {
+		Keyed fermata.List[item] `json:"keyed"`
+	}
+	s := memory.New()
+	res := ok(gated(t, func(*listed) {}).Thread(s, "t").Run(t.Context(), func(s *listed) { s.Keyed.Append(item{ID: "1"}) }))(t)
+	replace := func(s *kinds) { s.Keyed.Put(item{"1", "replaced"}) }
+	wantIs(t, errOf(gated(t, replace).Thread(s, "t").Resume(t.Context(), answer(t, res, true))), fermata.ErrIncompatible, fermata.ErrRefused)
+	final := ok(gated(t, replace, nil).Thread(s, "t").Resume(t.Context(), answer(t, res, true)))(t)
+	equal(t, final.State.Keyed.Slice(), []item{{"1", "replaced"}})
+}

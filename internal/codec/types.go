@@ -89,9 +89,14 @@ func selfEncoding(t reflect.Type) bool {
 	return p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
 
+func selfDecoding(t reflect.Type) bool {
+	p := reflect.PointerTo(t)
+	return p.Implements(reflect.TypeFor[json.Unmarshaler]()) || p.Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+}
+
 func flat(t reflect.Type) bool {
 	switch s := shapeOf(t); {
-	case s.selfEncoding:
+	case s.selfEncoding || selfDecoding(t):
 		return false
 	case t.Kind() == reflect.Array:
 		return Flat(t.Elem())
@@ -113,8 +118,7 @@ var errLoose = errors.New("an interface")
 // loose errs towards true: it also holds for a type that cannot be stored.
 func loose(t reflect.Type) bool {
 	return CheckEach(t, func(part reflect.Type) error {
-		decodesItself := reflect.PointerTo(part).Implements(reflect.TypeFor[json.Unmarshaler]())
-		if part.Kind() == reflect.Interface || SelfEncoding(part) && !decodesItself {
+		if part.Kind() == reflect.Interface || SelfEncoding(part) && !selfDecoding(part) {
 			return errLoose
 		}
 		return nil

@@ -54,6 +54,37 @@ func Without(ops []Op, fields []string) []Op {
 	return slices.DeleteFunc(slices.Clone(ops), func(op Op) bool { return slices.Contains(fields, op.Field) })
 }
 
+// Surviving returns the operations that an edit does not supersede, which it does
+// by replacing their field or by writing to their key.
+func Surviving(ops, edit []Op) []Op {
+	type target struct {
+		field, key string
+		whole      bool
+	}
+	written := map[target]bool{}
+	for _, op := range edit {
+		if op.Kind == Set || op.Kind == Reset || op.keyed() {
+			written[target{op.Field, op.Key, !op.keyed()}] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(ops), func(op Op) bool {
+		return written[target{field: op.Field, whole: true}] || op.keyed() && written[target{field: op.Field, key: op.Key}]
+	})
+}
+
+func (op Op) keyed() bool {
+	return op.Kind == Put || op.Kind == Delete || op.Kind == Upsert || op.Kind == Remove
+}
+
+// Fields returns the fields that the operations write, sorted.
+func Fields(ops []Op) (fields []string) {
+	for _, op := range ops {
+		fields = append(fields, op.Field)
+	}
+	slices.Sort(fields)
+	return slices.Compact(fields)
+}
+
 // Only returns the operations on the given fields.
 func Only(ops []Op, fields []string) []Op {
 	return slices.DeleteFunc(slices.Clone(ops), func(op Op) bool { return !slices.Contains(fields, op.Field) })

@@ -1,8 +1,8 @@
 // Package goroutine tells goroutines apart.
 //
-// Nothing that a run computes depends on it. It only turns two mistakes that
-// would corrupt a thread in silence into errors: giving one name to calls that
-// race, and writing to a draft from a function whose result is recorded.
+// No address depends on it. It only catches mistakes that would corrupt a thread
+// in silence: giving one name to calls that race, writing to a draft from a
+// function whose result is recorded, and going on past a pause.
 package goroutine
 
 import "runtime"

@@ -39,10 +39,10 @@ func (m *Machine) beginRun(run *Run) error {
 		m.Root.Graph, m.Root.Version = run.Graph, run.Version
 	}
 	if run.ID != m.Run.ID {
-		m.RunBegan = m.head
+		m.RunBegan, m.Ran = m.head, false
 	}
 	if run.Verb != VerbEdit {
-		m.Failure = ""
+		m.Failure, m.Ran = "", true
 	}
 	m.Run = *run
 	return nil
@@ -152,9 +152,8 @@ func (f *Frame) edit(r *Record) (err error) {
 	}
 	f.State, err = f.State.Apply(r.Merged)
 	f.Edits = slices.Concat(f.Edits, r.Ops, r.Merged)
-	superseded := delta.Assigned(r.Ops)
 	for i := range f.Tasks {
-		f.Tasks[i].Writes = delta.Without(f.Tasks[i].Writes, superseded)
+		f.Tasks[i].Writes = delta.Surviving(f.Tasks[i].Writes, r.Ops)
 	}
 	return err
 }
@@ -163,6 +162,10 @@ func (f *Frame) rewrite(r *Record) (err error) {
 	f.Version, f.Handback = r.Rewrite.Version, r.Rewrite.Handback
 	for i := range f.Tasks {
 		f.Tasks[i].Writes = r.Rewrite.Writes[i]
+	}
+	if f.Shared != nil {
+		// Names may have changed, so all are handed back for the caller to pick from.
+		f.Shared = delta.Fields(r.Ops)
 	}
 	f.State, err = delta.Doc{}.Apply(r.Ops)
 	f.fold()
@@ -209,7 +212,9 @@ func applyToAction(a *Action, r *Record) error {
 	case r.Kind == KindAsk && r.Question != nil:
 		a.Outcome, a.Question = Paused, r.Question
 	case r.Kind == KindAnswer && a.Question != nil:
-		a.Outcome, a.Value, a.Question = Done, r.Value, nil
+		if a.Outcome, a.Value = Done, r.Value; a.Question.Failures == 0 {
+			a.Question = nil
+		}
 		for above := a.Above(); above != nil; above = above.Above() {
 			if above.Outcome == Paused {
 				above.Outcome = ""
@@ -226,7 +231,7 @@ func (a *Action) end(r *Record) error {
 		return nil
 	}
 	a.Attempts++
-	a.Outcome, a.Error, a.Withdrawn = "", "", false
+	a.Outcome, a.Error, a.Withdrawn, a.Handling = "", "", false, r.Handling
 	switch r.Outcome {
 	case Done, Cached:
 		a.Outcome, a.Calls = Done, nil

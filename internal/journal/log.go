@@ -181,7 +181,9 @@ func (l *Log) Rewind(ctx context.Context, time int64) error {
 }
 
 func (l *Log) jump(m *Machine, call *Action, r *Record) error {
-	r.From, r.Nonce = m.head, NewNonce()
+	if r.From, r.Nonce = m.head, m.Nonce; r.Kind == KindBranch || l.Machine.Ran {
+		r.Nonce = NewNonce()
+	}
 	m.head, l.Machine = l.Machine.head, m
 	return l.Write(call, r)
 }

@@ -21,6 +21,8 @@ type Machine struct {
 	// Run is the last run, and RunBegan its first record.
 	Run      Run   `json:"run"`
 	RunBegan int64 `json:"run_began,omitempty"`
+	// Ran is false if the last run only edited, and so can have had no effects.
+	Ran bool `json:"ran,omitempty"`
 	// Failure is the error that the last run ended with.
 	Failure string `json:"failure,omitempty"`
 
@@ -84,6 +86,8 @@ type Action struct {
 	// Outcome is Done, Paused, Failed, or empty for an action that may just run.
 	Outcome Outcome `json:"outcome,omitempty"`
 	Error   string  `json:"error,omitempty"`
+	// Handling is set while a task is paused in its error handler.
+	Handling []string `json:"handling,omitempty"`
 
 	Writes []delta.Op      `json:"writes,omitempty"`
 	Chose  []plan.Task     `json:"chose,omitempty"`
@@ -91,9 +95,10 @@ type Action struct {
 	Value  json.RawMessage `json:"value,omitempty"`
 	Memory Memories        `json:"memory,omitempty"`
 
-	Calls    map[string]*Action `json:"calls,omitempty"`
-	Frame    *Frame             `json:"frame,omitempty"`
-	Question *Question          `json:"question,omitempty"`
+	Calls map[string]*Action `json:"calls,omitempty"`
+	Frame *Frame             `json:"frame,omitempty"`
+	// Question stays once it is answered only if it came after a failure.
+	Question *Question `json:"question,omitempty"`
 	// Withdrawn hides the questions of a call that its parent no longer reaches.
 	Withdrawn bool `json:"withdrawn,omitempty"`
 

@@ -104,8 +104,10 @@ type Extra struct {
 	// Exit are the nodes of the parent graph that a task hands off to.
 	Exit []string `json:"exit,omitempty"`
 	// Waiting are the keys of the calls that a paused action waits for.
-	Waiting []string                   `json:"waiting,omitempty"`
-	Notes   map[string]json.RawMessage `json:"notes,omitempty"`
+	Waiting []string `json:"waiting,omitempty"`
+	// Handling is the error that a task's paused handler was given, and then its causes.
+	Handling []string                   `json:"handling,omitempty"`
+	Notes    map[string]json.RawMessage `json:"notes,omitempty"`
 	// Memory is what a task remembers on behalf of a remote graph.
 	Memory Memories `json:"memory,omitempty"`
 
@@ -158,6 +160,8 @@ type Question struct {
 	Default  json.RawMessage `json:"default,omitempty"`
 	// Rejected says why the answer before could not be used.
 	Rejected string `json:"rejected,omitempty"`
+	// Failures counts the calls that had failed, in the same function, before it was asked.
+	Failures int `json:"failures,omitempty"`
 	// Within continues the question's path inside a remote graph.
 	Within []Hop `json:"within,omitempty"`
 }

@@ -107,6 +107,16 @@ func (g *Graph) advance(next *Position, join Join, earlier []Arrival, finished [
 	}
 }
 
+// Arrive returns the backlog after a node has reached its joins, without firing any.
+func (g *Graph) Arrive(backlog Backlog, node string) Backlog {
+	for _, join := range g.Joins {
+		if arrival := (Arrival{node, join.To, join.Nth}); slices.Contains(join.From, node) && !slices.Contains(backlog.Arrivals, arrival) {
+			backlog.Arrivals = append(slices.Clip(backlog.Arrivals), arrival)
+		}
+	}
+	return backlog
+}
+
 // Order sorts tasks in place into task order: each node once, by name, and then
 // the sends as they were made.
 func Order(tasks []Task) []Task {

@@ -18,8 +18,8 @@ type Values = map[string]json.RawMessage
 // ErrUnknownField is input for a field that the state does not have.
 var ErrUnknownField = errors.New("the state has no such field")
 
-// Decode builds a state from a function that returns each field's JSON, or nil.
-func (s *Schema) Decode(get func(field string) json.RawMessage) (any, error) {
+// decode builds a state from a function that returns each field's JSON, or nil.
+func (s *Schema) decode(get func(field string) json.RawMessage) (any, error) {
 	state := s.Zero()
 	for i := range s.Fields {
 		f := &s.Fields[i]
@@ -46,9 +46,22 @@ func (s *Schema) decodeField(f *Field, state any, data json.RawMessage) (err err
 	return nil
 }
 
+// DecodeDoc builds a state from its stored form, which must be able to take
+// every field's operations.
+func (s *Schema) DecodeDoc(doc delta.Doc) (any, error) {
+	for i := range s.Fields {
+		if f := &s.Fields[i]; f.Kind == KindKeyed {
+			if _, err := doc.Apply([]delta.Op{{Field: f.Name, Kind: delta.Remove}}); err != nil {
+				return nil, &Error{f.Name, errors.New("it was not stored as a keyed list")}
+			}
+		}
+	}
+	return s.decode(doc.Get)
+}
+
 // DecodeValues builds a state from values, ignoring fields that it lacks.
 func (s *Schema) DecodeValues(values Values) (any, error) {
-	return s.Decode(func(field string) json.RawMessage { return values[field] })
+	return s.decode(func(field string) json.RawMessage { return values[field] })
 }
 
 // Inherit builds a state from doc, which holds fields of a parent's state.

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/goroutine"
 )
 
@@ -46,8 +47,10 @@ func (d *Draft) Bar(id goroutine.ID) (lift func()) {
 // Watch notes the draft's plain fields. If any has changed when check is
 // called, the draft's End fails. Only the draft's own goroutine may use it.
 func (d *Draft) Watch() (check func()) {
-	if _, err := d.Writes(); err != nil {
-		return func() {} // it cannot be copied, and End will say why
+	for i := range d.schema.Fields {
+		if f := &d.schema.Fields[i]; f.Kind == KindPlain && !f.exact && !codec.Storable(f.in(d.State).Addr().Interface()) {
+			return func() {} // it cannot be copied, and End will say why
+		}
 	}
 	before := d.schema.Copy(d.State)
 	return func() {
