@@ -8,10 +8,12 @@ name: fermata
 
 x-replica: &replica
   build: .
-  command: [demo, --workspace, /data/workspace]
+  command:
+    - demo
+    - --store=postgres://fermata@postgres/fermata?sslmode=disable
+    - --create
+    - --workspace=/data/workspace
   environment:
-    FERMATA_STORE: postgres://fermata@postgres/fermata?sslmode=disable
-    FERMATA_CREATE: "true"
     FERMATA_API_KEY: ${FERMATA_API_KEY:?set it to a secret}
     FERMATA_METRICS: ":9090"
     FERMATA_LOG_FORMAT: json

@@ -26,6 +26,8 @@ func TestThreadsMoveBetweenAStoreAndAServer(t *testing.T) {
 
 	server.stdin = saved[:len(saved)-20]
 	server.run(5, "import", "-").prints(`line \d+`, `nothing was imported`)
+	server.stdin = "\n"
+	server.run(5, "import", file, "-").prints(`holds no threads`)
 	server.run(5, "import", file, file).prints(`earlier in the input`)
 	equal(t, "after bad imports", server.ids(), "")
 	server.stdin = "\ufeff" + strings.ReplaceAll(saved, "\n", "\r\n\r\n")

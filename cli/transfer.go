@@ -101,6 +101,8 @@ All files are read into memory and checked before any thread is added. No thread
 			more, err := readFile(ctx, s, file, func(r io.Reader) ([]string, error) { return fermata.Import(ctx, staged, r) })
 			if s.log.Status(""); errors.Is(err, fermata.ErrExists) {
 				err = fmt.Errorf("%w earlier in the input", err)
+			} else if err == nil && len(more) == 0 { // as a failed export leaves it
+				err = fmt.Errorf("%s holds no threads", file)
 			}
 			if err != nil {
 				return exitRefused.errorf("%w; nothing was imported", err)

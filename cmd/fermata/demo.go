@@ -36,10 +36,15 @@ func demoCommand() *cobra.Command {
 
 	cmd.Use, cmd.Short = "demo", "Serve a deploy gate with the inspector; it needs no key"
 	cmd.Long = "Serve a team of agents that asks before it changes a manifest, with the inspector.\n" +
-		"Its model is scripted, so it needs no key. Every flag can also come from the\nenvironment: --api-key from FERMATA_API_KEY, and so on."
+		"Its model is scripted, so it needs no key. Flags other than --store can also come from the\nenvironment: --api-key from FERMATA_API_KEY, and so on."
 	cmd.Flags().StringVar(&dir, "workspace", "", "keep the manifest and runbooks in this `directory` (default: a temporary one)")
+	cmd.Flag("store").Usage = "keep threads in the store at this `URL` (default: memory)"
 	serve := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		// FERMATA_STORE may well name a store in real use, which a demo has no business in.
+		if store := cmd.Flag("store"); !store.Changed {
+			_ = cmd.Flags().Set(store.Name, "memory") // it takes any text
+		}
 		err := serve(cmd, args)
 		return errors.Join(err, os.RemoveAll(scratch)) // which does nothing if there is none
 	}

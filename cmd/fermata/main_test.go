@@ -54,6 +54,7 @@ func inspectorIn(t *testing.T, output io.Reader) string {
 
 func TestDemoChangesTheManifestOnlyOnceApproved(t *testing.T) {
 	workspace := t.TempDir()
+	t.Setenv("FERMATA_STORE", filepath.Join(workspace, "not-for-the-demo.db"))
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	output, out := io.Pipe()
