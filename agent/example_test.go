@@ -20,7 +20,7 @@ func Example() {
 	type Refund struct {
 		Order int `json:"order" jsonschema:"the order's number"`
 	}
-	refund := llm.NewTool("refund", "Refund an order.", func(ctx context.Context, r Refund) (string, error) {
+	refund := llm.NewTool("refund", "Refund an order.", func(_ context.Context, r Refund) (string, error) {
 		return fmt.Sprint("refunded order ", r.Order), nil
 	})
 	support, err := agent.New(agent.Config{Model: model, Tools: []llm.Tool{agent.Gate(refund)}})

@@ -58,13 +58,13 @@ func TestWindowSummarises(t *testing.T) {
 	model, final := converse(t, summarizer)
 
 	// Every result is in one summary, or still shown.
-	seen := strings.Join(lines(lastRequest(model).Messages), "\n")
+	seen := lines(lastRequest(model).Messages)
 	for i, req := range summarizer.Requests() {
 		same(t, strings.HasPrefix(req.Messages[0].Text, "GIST"), i > 0)
-		seen += req.Messages[0].Text
+		seen = append(seen, req.Messages[0].Text)
 	}
 	for n := 1; n < 24; n++ {
-		if count := strings.Count(seen, fmt.Sprintf("<%d>", n)); n != 12 && count != 1 {
+		if count := strings.Count(strings.Join(seen, "\n"), fmt.Sprintf("<%d>", n)); n != 12 && count != 1 {
 			t.Errorf("result %d was seen %d times", n, count)
 		}
 	}

@@ -112,9 +112,10 @@ func (w *Workspace) apply(ctx context.Context, c Change) (string, error) {
 // turn returns the user's last request, and the tool results since.
 func turn(messages []llm.Message) (request string, results []llm.Message) {
 	for _, m := range messages {
-		if m.Role == llm.RoleUser {
+		switch m.Role {
+		case llm.RoleUser:
 			request, results = m.Text, nil
-		} else if m.Role == llm.RoleTool {
+		case llm.RoleTool:
 			results = append(results, m)
 		}
 	}
