@@ -229,7 +229,7 @@ func (c *Client) do(ctx context.Context, r request) error {
 }
 
 func fetch[T any](ctx context.Context, c *Client, r request) (value T, err error) {
-	reply, err := c.send(ctx, r) //nolint:bodyclose // decode does
+	reply, err := c.send(ctx, r)
 	if err == nil {
 		err = c.decode(reply, &value)
 	}

@@ -87,7 +87,7 @@ func TestClientPages(t *testing.T) {
 	for i := range 120 {
 		check(t, c.PutItem(ctx, []string{"users", "ada"}, fmt.Sprint(i), map[string]int{"odd": i % 2}))
 	}
-	for want, filter := range map[int]remote.ItemFilter{120: {}, 110: {Limit: 110}, 60: {Match: map[string]any{"odd": 1}}, 0: {Prefix: []string{"x"}}} {
+	for want, filter := range map[int]remote.ItemQuery{120: {}, 110: {Limit: 110}, 60: {Filter: map[string]any{"odd": 1}}, 0: {Prefix: []string{"x"}}} {
 		equal(t, "items", len(must(collect(c.Items(ctx, filter)))), want)
 	}
 	equal(t, "namespaces", must(collect(c.Namespaces(ctx, "users"))), [][]string{{"users", "ada"}})

@@ -234,7 +234,7 @@ func (c *foreignCall) conclude() error {
 		}
 		return nil
 	}
-	values, err := c.fromLangGraph(c.state.Values)
+	values, err := fromLangGraph(c.fields, c.state.Values)
 	if err == nil {
 		err = c.caller.Become(values)
 	}

@@ -57,25 +57,25 @@ func (c *Client) DeleteItem(ctx context.Context, namespace []string, key string)
 	return c.do(ctx, r)
 }
 
-// ItemFilter selects items. The zero value selects all.
-type ItemFilter struct {
+// ItemQuery selects items. The zero value selects all.
+type ItemQuery struct {
 	// Prefix is how their namespaces begin.
 	Prefix []string
-	// Match holds members that their values must have.
-	Match map[string]any
-	// Query orders them by nearness in meaning.
-	Query string
+	// Filter holds members that their values must have.
+	Filter map[string]any
+	// Text orders them by nearness in meaning.
+	Text string
 	// Limit is the most to yield. Zero means all.
 	Limit int
 }
 
-// Items iterates over the items that match a filter.
-func (c *Client) Items(ctx context.Context, filter ItemFilter) iter.Seq2[Item, error] {
-	return pages(filter.Limit, func(page wire.Paging) ([]Item, error) {
+// Items iterates over the items that match a query.
+func (c *Client) Items(ctx context.Context, query ItemQuery) iter.Seq2[Item, error] {
+	return pages(query.Limit, func(page wire.Paging) ([]Item, error) {
 		found, err := fetch[struct {
 			Items []Item `json:"items"`
 		}](ctx, c, post(members{
-			"namespace_prefix": wire.List[string](filter.Prefix), "filter": filter.Match, "query": filter.Query,
+			"namespace_prefix": wire.List[string](query.Prefix), "filter": query.Filter, "query": query.Text,
 			"limit": page.Limit, "offset": page.Offset,
 		}, "store", "items", "search"))
 		return found.Items, err

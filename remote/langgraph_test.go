@@ -201,7 +201,7 @@ func testClientOnLangGraph(t *testing.T, url string) {
 	equal(t, "edges", len(must(c.Drawing(ctx, "order")).Edges) >= 2, true)
 	check(t, c.PutItem(ctx, []string{"a", "b"}, "k", map[string]int{"v": 1}))
 	equal(t, "item", string(must(c.Item(ctx, []string{"a", "b"}, "k")).Value), `{"v":1}`)
-	equal(t, "items", len(must(collect(c.Items(ctx, remote.ItemFilter{})))), 1)
+	equal(t, "items", len(must(collect(c.Items(ctx, remote.ItemQuery{})))), 1)
 	check(t, c.DeleteThread(ctx, id))
 	_, err := c.Thread(ctx, id)
 	is(t, err, fermata.ErrNotFound)

@@ -40,9 +40,9 @@ func (g *graph) toLangGraph(values link.Values) fermata.Values {
 	return input
 }
 
-func (g *graph) fromLangGraph(values fermata.Values) (state link.Values, err error) {
+func fromLangGraph(fields []fermata.Field, values fermata.Values) (state link.Values, err error) {
 	state = link.Values{}
-	for _, field := range g.fields {
+	for _, field := range fields {
 		value, ok := values[field.Name]
 		if ok && isHistory(field) {
 			if value, err = chat.DecodeHistory(value); err != nil {
@@ -95,16 +95,16 @@ func forwardLangGraph(ctx context.Context, event Event) {
 			fermata.Emit(ctx, event.Data)
 		}
 	case wire.ModeMessages:
-		var pair [1]chat.Message // the metadata after it is not needed
-		if json.Unmarshal(event.Data, &pair) == nil && strings.HasPrefix(strings.ToLower(pair[0].Type), "ai") {
-			for _, chunk := range chunksOf(pair[0]) {
-				fermata.Emit(ctx, chunk)
-			}
+		for _, chunk := range event.Chunks() {
+			fermata.Emit(ctx, chunk)
 		}
 	}
 }
 
 func chunksOf(m chat.Message) (chunks []llm.Chunk) {
+	if m.Response.Fermata.Discard {
+		return []llm.Chunk{{ID: m.ID, Name: m.Name, Discard: true}}
+	}
 	if text := textOf(m.Content); text != "" || m.Additional.Reasoning != "" {
 		chunks = append(chunks, llm.Chunk{ID: m.ID, Name: m.Name, Text: text, Reasoning: m.Additional.Reasoning})
 	}

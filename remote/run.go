@@ -76,6 +76,7 @@ type RunRequest struct {
 
 	// Modes are the kinds of event to stream: "values", "updates", "messages-tuple",
 	// "messages", "custom", "tasks", "checkpoints" or "debug". The default is "values".
+	// For tokens, ask for "messages-tuple" and read [Event.Chunks].
 	Modes []string
 	// Subgraphs streams the events of subgraphs too.
 	Subgraphs bool
@@ -102,6 +103,9 @@ func (r *RunRequest) encode(route ...string) (request, error) {
 	if r.Assistant == "" {
 		return request{}, errors.New("a run needs an Assistant, which can be the ID of a graph")
 	}
+	if err := cmp.Or(checkValues(r.Input), checkValues(r.Edit)); err != nil {
+		return request{}, err
+	}
 	command, err := r.command()
 	body := members{
 		"assistant_id": r.Assistant, "input": r.Input, "checkpoint_id": r.From,
@@ -124,6 +128,15 @@ func (r *RunRequest) encode(route ...string) (request, error) {
 		body["after_seconds"] = r.Delay.Seconds()
 	}
 	return post(body, runsPath(r.Thread, route...)...).once(r.IdempotencyKey), err
+}
+
+func checkValues(values fermata.Values) error {
+	for field, value := range values {
+		if value != nil && !json.Valid(value) {
+			return &fermata.StateError{Field: field, Err: errors.New("its value is not JSON; encode it with json.Marshal, even if it is text")}
+		}
+	}
+	return nil
 }
 
 func (r *RunRequest) command() (*wire.Command, error) {
@@ -172,7 +185,8 @@ func (c *Client) Start(ctx context.Context, run RunRequest) (Run, error) {
 
 // Result is how a run left its thread.
 type Result struct {
-	RunID  string
+	RunID string
+	// Values are the thread's state. [Decode] gives them a type.
 	Values fermata.Values
 	// Interrupts are the open questions, if the run paused.
 	Interrupts []Interrupt

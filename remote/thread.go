@@ -35,7 +35,7 @@ type Thread struct {
 	Updated    time.Time              `json:"updated_at"`
 }
 
-// Interrupt is an open question. LangGraph's server gives only ID and Question.
+// Interrupt is an open question. LangGraph's server gives it no Path or Deadline.
 type Interrupt struct {
 	ID       string          `json:"id"`
 	Question json.RawMessage `json:"value"`
