@@ -21,7 +21,7 @@ func (s *Server) nativeRoutes() []route {
 		jsonRoute("GET /fermata/threads", "List threads without their states", s.listEntries).
 			withQuery("graph", "thread_id", "status", "prefix", "after_id", "limit", "offset"),
 		jsonRoute(thread, "Get a thread without its state", s.getEntry),
-		jsonRoute(thread+"/snapshot", "Get a thread as it stands, or at a checkpoint", s.getSnapshot).withQuery("checkpoint", "editable"),
+		jsonRoute(thread+"/snapshot", "Get a thread as it stands, or at a checkpoint", s.getSnapshot).withQuery("checkpoint"),
 		jsonRoute(thread+"/history", "List checkpoints without their states", s.listMoments).
 			withQuery("before", "limit", "all_branches", "subgraphs"),
 		jsonRoute(thread+"/diff", "Compare the states of two checkpoints", s.getDiff).withQuery("from", "to"),
@@ -130,15 +130,10 @@ func (s *Server) pathReader(c *call) (*native.Reader, error) {
 func (s *Server) getSnapshot(c *call, _ none) (wire.Snapshot, error) {
 	reader, err := s.pathReader(c)
 	at, badAt := c.checkpoint("checkpoint")
-	editable, badFlag := c.flag("editable")
-	if err := cmp.Or(err, badAt, badFlag); err != nil {
+	if err := cmp.Or(err, badAt); err != nil {
 		return wire.Snapshot{}, err
 	}
-	read := native.Snapshot
-	if editable {
-		read = native.Editable
-	}
-	found, err := read(c.ctx, reader, at)
+	found, err := native.Snapshot(c.ctx, reader, at)
 	dropStacks(&found)
 	return found, err
 }

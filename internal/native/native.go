@@ -7,7 +7,6 @@ import (
 	"errors"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/delta"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/store"
 )
@@ -46,37 +45,12 @@ func Inbox(ctx context.Context, s store.Store, filter store.Filter) (wire.InboxP
 
 // Snapshot returns the thread at a checkpoint, or as it stands if that is zero.
 func Snapshot(ctx context.Context, r *Reader, at fermata.CheckpointID) (wire.Snapshot, error) {
-	snapshot, err := stateAt(ctx, r, at)
-	return SnapshotOf(snapshot), err
-}
-
-// Editable is [Snapshot] without what finished tasks have yet to merge into
-// fields. Those writes apply after an edit, so one that replaced a list with
-// what Snapshot shows would get their elements twice.
-func Editable(ctx context.Context, r *Reader, at fermata.CheckpointID) (wire.Snapshot, error) {
-	snapshot, err := stateAt(ctx, r, at)
-	if err != nil {
-		return wire.Snapshot{}, err
-	}
-	settled := snapshot.Checkpoint.Values()
-	for _, task := range snapshot.Tasks {
-		for _, write := range task.Writes {
-			if write.Op == string(delta.Set) {
-				continue
-			}
-			if snapshot.State[write.Field] = settled[write.Field]; settled[write.Field] == nil {
-				delete(snapshot.State, write.Field)
-			}
-		}
-	}
-	return SnapshotOf(snapshot), nil
-}
-
-func stateAt(ctx context.Context, r *Reader, at fermata.CheckpointID) (fermata.Snapshot[fermata.Values], error) {
 	if at == 0 {
-		return r.State(ctx)
+		snapshot, err := r.State(ctx)
+		return SnapshotOf(snapshot), err
 	}
-	return r.StateAt(ctx, at)
+	snapshot, err := r.StateAt(ctx, at)
+	return SnapshotOf(snapshot), err
 }
 
 // History returns a page of checkpoints, or all of them if the limit is zero.

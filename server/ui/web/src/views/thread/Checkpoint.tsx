@@ -56,7 +56,7 @@ function Verbs({ view, snapshot }: { view: ThreadView; snapshot: Snapshot }) {
         <StateDialog
           verb={verb}
           view={view}
-          checkpoint={snapshot.checkpoint.id}
+          at={verb === "edit" ? head : snapshot}
           onClose={() => setVerb(undefined)}
           onDone={done}
         />

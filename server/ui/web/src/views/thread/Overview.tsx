@@ -75,7 +75,7 @@ export function Overview(view: ThreadView) {
         )}
       </div>
       {graph && <LitGraph view={view} topology={graph.topology} />}
-      {dialog === "edit" && <StateDialog verb="edit" view={view} onClose={close} />}
+      {dialog === "edit" && <StateDialog verb="edit" view={view} at={head} onClose={close} />}
       {dialog === "run" && graph && target && <RunDialog target={target} topology={graph.topology} onClose={close} />}
     </div>
   );

@@ -1,5 +1,4 @@
 import { useState } from "preact/hooks";
-import { apiPath } from "../../api/client";
 import { topologyAt } from "../../api/graphs";
 import { messagesIn } from "../../api/messages";
 import type { Snapshot } from "../../api/types";
@@ -9,9 +8,9 @@ import { MessagesEditor } from "../../forms/MessagesEditor";
 import { isConversation, type Shape, shapeOf } from "../../forms/schema";
 import { count } from "../../lib/format";
 import { type Json, type JsonObject, member, sameJson, withMember } from "../../lib/json";
-import { useAction, useLoad } from "../../lib/load";
+import { useAction } from "../../lib/load";
 import { Button, Dialog, Form } from "../../parts/basics";
-import { Await, ErrorNotice } from "../../parts/states";
+import { ErrorNotice } from "../../parts/states";
 import type { ThreadView } from "./context";
 
 const wording = {
@@ -75,15 +74,14 @@ function FieldEditor({ name, schema, original, value, onChange, asJson }: Editor
 interface Props {
   verb: Verb;
   view: ThreadView;
-  /** Not used by an edit of the thread as it stands. */
-  checkpoint?: number;
+  at: Snapshot;
   onClose: () => void;
   onDone?: () => void;
 }
 
-function StateForm({ verb, view: { graph, target }, snapshot, onClose, onDone }: Props & { snapshot: Snapshot }) {
+function StateForm({ verb, view: { graph, target }, at, onClose, onDone }: Props) {
   // The thread may move on while the dialog is open, and only what the user changes is to be written.
-  const [{ values, checkpoint, tasks }] = useState(snapshot);
+  const [{ values, checkpoint }] = useState(at);
   const [edited, setEdited] = useState<JsonObject>(values);
   const [asJson, setAsJson] = useState(false);
   const action = useAction();
@@ -101,12 +99,7 @@ function StateForm({ verb, view: { graph, target }, snapshot, onClose, onDone }:
   }
   return (
     <Form onSubmit={() => action.run(submit)}>
-      <p class="muted">
-        {wording[verb].says}
-        {verb === "edit" &&
-          tasks.some((task) => task.outcome === "done") &&
-          " What this step’s finished tasks have added to lists and sums is not shown here, and goes on top."}
-      </p>
+      <p class="muted">{wording[verb].says}</p>
       {verb !== "replay" &&
         fields.map(({ name, schema }) => (
           <FieldEditor
@@ -140,17 +133,11 @@ function StateForm({ verb, view: { graph, target }, snapshot, onClose, onDone }:
 }
 
 export function StateDialog(props: Props) {
-  const { verb, view, onClose } = props;
-  const checkpoint = verb === "edit" ? undefined : props.checkpoint;
-  const loaded = useLoad<Snapshot>(
-    apiPath(["fermata", "threads", view.thread.thread_id, "snapshot"], { checkpoint, editable: true }),
-  );
+  const { verb, at, onClose } = props;
+  const { title } = wording[verb];
   return (
-    <Dialog
-      title={checkpoint ? `${wording[verb].title} checkpoint #${checkpoint}` : wording[verb].title}
-      onClose={onClose}
-    >
-      <Await loaded={loaded}>{(snapshot) => <StateForm {...props} snapshot={snapshot} />}</Await>
+    <Dialog title={verb === "edit" ? title : `${title} checkpoint #${at.checkpoint.id}`} onClose={onClose}>
+      <StateForm {...props} />
     </Dialog>
   );
 }
