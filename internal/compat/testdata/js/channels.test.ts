@@ -1,4 +1,5 @@
-// The thread-centric protocol through client.threads.stream().
+// The thread-centric protocol through client.threads.stream(). The tests begin to read
+// before they start a run: this client ends a reader that it has yet to connect when the run ends.
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import { client, collect, input, only, patience, type State, say, steer } from "./setup";
@@ -71,21 +72,25 @@ test("pause, and respond by id", patience, async (t) => {
 
 test("tool calls", patience, async (t) => {
   const asking = open(t, "chat");
+  const replies = collect(asking.messages);
   await asking.run.start({ input: say("publish tides") });
-  const reply = await only(await collect(asking.messages)).output;
+  const reply = await only(await replies).output;
   assert.deepEqual(only(reply.tool_calls).args, { text: "tides" });
 
   const answering = open(t, "chat", asking.threadId);
+  const calls = collect(answering.toolCalls);
   await answering.run.start({ input: { decisions: [{ type: "approve" }] } });
-  const call = only(await collect(answering.toolCalls));
+  const [call] = await calls;
+  assert.ok(call);
   assert.deepEqual([call.name, call.input, await call.output], ["publish", { text: "tides" }, "published tides"]);
 });
 
 test("subgraphs", patience, async (t) => {
   const thread = open(t, "nested");
   const inside = await thread.subscribe({ channels: ["values"], namespaces: [["inner"]] });
+  const subgraphs = collect(thread.subgraphs);
   await thread.run.start({ input });
-  assert.equal(only(await collect(thread.subgraphs)).name, "inner");
+  assert.equal(only(await subgraphs).name, "inner");
   assert.deepEqual((await collect(inside)).at(-1)?.params.data, { log: ["in", "first"] });
   assert.equal(only(thread.interrupts).payload, "ask?");
 });

@@ -1,11 +1,16 @@
 // useStream from @langchain/react, which speaks the thread-centric protocol.
 import { AIMessage, type BaseMessage, HumanMessage } from "@langchain/core/messages";
-import { useMessageMetadata, useStream } from "@langchain/react";
+import { useStream } from "@langchain/react";
 import { type Approval, decisions, Page, show, useConnection } from "./page";
 
 function App() {
   const stream = useStream<{ messages: BaseMessage[] }, Approval>(useConnection());
-  const lastAsked = useMessageMetadata(stream, stream.messages.findLast((m) => m.type === "human")?.id);
+  // This release's useMessageMetadata moves a message's fork point on with every step, so history is asked.
+  const beforeLastInput = async () => {
+    const query = { limit: 1, metadata: { source: "input" } };
+    const [state] = await stream.client.threads.getHistory(stream.threadId ?? "", query);
+    return state?.parent_checkpoint?.checkpoint_id ?? undefined;
+  };
   return (
     <Page
       messages={stream.messages.map((m) => ({
@@ -20,8 +25,8 @@ function App() {
         ...decisions((answer) => stream.respond(answer, { interruptId: stream.interrupt?.id })),
         send: (text) => stream.submit({ messages: [new HumanMessage(text)] }),
         stop: () => stream.stop(),
-        edit: (text) =>
-          stream.submit({ messages: [new HumanMessage(text)] }, { forkFrom: lastAsked?.parentCheckpointId }),
+        edit: async (text) =>
+          stream.submit({ messages: [new HumanMessage(text)] }, { forkFrom: await beforeLastInput() }),
       }}
     />
   );

@@ -4,9 +4,10 @@ import asyncio
 from typing import Any
 
 import pytest
-from conftest import API_KEY, URL, Steer
 from langgraph_sdk import get_client
 from langgraph_sdk.client import SyncLangGraphClient as Client
+
+from conftest import API_KEY, URL, Steer
 
 
 def say(text: str) -> dict[str, Any]:

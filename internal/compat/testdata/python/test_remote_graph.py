@@ -3,13 +3,14 @@
 from typing import Any, TypedDict
 
 import pytest
-from conftest import API_KEY, URL
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
 from langgraph.pregel.remote import RemoteException, RemoteGraph
 from langgraph.types import Command
 from langgraph_sdk.client import SyncLangGraphClient as Client
+
+from conftest import API_KEY, URL
 
 
 @pytest.fixture

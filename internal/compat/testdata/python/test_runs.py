@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import pytest
-from conftest import API_KEY, URL, Steer
 from langgraph_sdk import get_client, get_sync_client
 from langgraph_sdk.client import SyncLangGraphClient as Client
 from langgraph_sdk.errors import AuthenticationError, NotFoundError, UnprocessableEntityError
 from langgraph_sdk.schema import StreamPart
+
+from conftest import API_KEY, URL, Steer
 
 START = {"log": ["in"]}
 
