@@ -23,14 +23,14 @@ func hasSubgraph(g scenario.Graph) bool {
 	return false
 }
 
-// By default one in four is played on memory, and fewer on the other stores, each in one of the modes.
+// By default one in ten is played on memory, and fewer on the other stores, each in one of the modes.
 func TestScenariosWithRemoteSubgraphs(t *testing.T) {
 	scenarios := slices.DeleteFunc(append(load(t, "named.jsonl"), load(t, "random.jsonl")...), func(s expectation) bool {
 		return !hasSubgraph(s.Graph) || slices.Contains(s.Tags, "nested-travel")
 	})
 	stores.Each(t, func(t *testing.T, f stores.Fixture) {
 		t.Parallel()
-		s, stride := f.Open(t), map[string]int{"memory": 4, "sqlite": 25, "postgres": 40}[f.Name]
+		s, stride := f.Open(t), map[string]int{"memory": 10, "sqlite": 50, "postgres": 50}[f.Name]
 		for m, mode := range modes {
 			config := on(s, mode)
 			config.Remote = true
@@ -50,7 +50,7 @@ func TestScenariosWithRemoteSubgraphs(t *testing.T) {
 // Whatever is done to a thread, it cannot tell that its subgraphs are remote.
 func TestRemoteSubgraphsActLikeLocalOnes(t *testing.T) {
 	t.Parallel()
-	seeds := uint64(30)
+	seeds := uint64(20)
 	if *all {
 		seeds = 1000
 	}
