@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -89,7 +90,7 @@ func finish(t *testing.T, p *scenario.Player, pick func([]string) []string, betw
 			t.Fatalf("%s: %s, %v", op.Op, seen.Result, err)
 		}
 		for label, count := range seen.Entered {
-			if bytes.Contains([]byte(label), []byte(".work")) {
+			if strings.Contains(label, ".work") {
 				result.Work[label] += count
 			}
 		}
