@@ -29,6 +29,8 @@ export function go(href: string): void {
 /** Goes without adding to the browser's history. */
 export function replace(href: string): void {
   location.replace(href);
+  // The browser's own event comes later, and a redraw in between would undo what was just typed.
+  dispatchEvent(new Event("hashchange"));
 }
 
 /** Reads a whole number from the query. Anything else is 0. */
