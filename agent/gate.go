@@ -5,8 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"reflect"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/llm"
@@ -31,13 +36,19 @@ type Policy[In any] struct {
 // arguments that were shown. [Approvals] finds the waiting calls.
 func Gate(tool llm.Tool) llm.Tool { return GateWith(tool, Policy[json.RawMessage]{}) }
 
-// GateWith is [Gate] with a policy.
+// GateWith is [Gate] with a policy. In is the tool's argument type, or a part of it.
+// If it has a field that the tool lacks, a call fails the run and the tool does not run.
 func GateWith[In any](tool llm.Tool, policy Policy[In]) llm.Tool {
 	if tool.Run == nil {
 		return tool // New reports it
 	}
 	gated := tool
+	judged, _ := jsonschema.For[In](&jsonschema.ForOptions{IgnoreInvalidTypes: true}) // nil for a recursive type
 	gated.Run = func(ctx context.Context, call llm.ToolCall) (llm.Message, error) {
+		if field := strayField(judged, tool.Schema); field != "" {
+			return llm.Message{}, Fatal(fmt.Errorf("the policy's type %v has the field %q, which tool %q does not take; "+
+				"give Policy the tool's own argument type", reflect.TypeFor[In](), field, tool.Name))
+		}
 		d, err := policy.decide(ctx, tool, call)
 		switch {
 		case err != nil:
@@ -51,6 +62,28 @@ func GateWith[In any](tool llm.Tool, policy Policy[In]) llm.Tool {
 		}
 	}
 	return gated
+}
+
+// strayField finds a field that a policy reads and no call has. The policy would
+// see it as zero, and could let every call through unasked.
+func strayField(judged, args *jsonschema.Schema) string {
+	if judged == nil || args == nil || args.Ref != "" || len(args.AllOf)+len(args.AnyOf)+len(args.OneOf) > 0 {
+		return ""
+	}
+	if len(args.Properties) == 0 {
+		return strayField(judged.Items, args.Items)
+	}
+	names := slices.Sorted(maps.Keys(args.Properties))
+	for _, field := range slices.Sorted(maps.Keys(judged.Properties)) {
+		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, field) })
+		if i < 0 {
+			return field
+		}
+		if inner := strayField(judged.Properties[field], args.Properties[names[i]]); inner != "" {
+			return field + "." + inner
+		}
+	}
+	return ""
 }
 
 const rejection = "This call was rejected, and did not run."

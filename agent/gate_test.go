@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -113,4 +114,22 @@ func TestApprovalTimesOut(t *testing.T) {
 		same(t, said(must(thread.Continue(t.Context())))[2], "error: This call was rejected, and did not run. Nobody approved it in time.")
 		same(t, l.entries, nil)
 	})
+}
+
+func TestPolicyOfAnotherTypeLetsNothingThrough(t *testing.T) {
+	type payment struct {
+		Amount int `json:"amount"`
+	}
+	var l ledger
+	tool := agent.GateWith(l.refund(), agent.Policy[payment]{When: func(p payment) bool { return p.Amount > 50 }})
+	_, err := newThread(agent.Config{Model: refunds(1), Tools: []llm.Tool{tool}}).Run(t.Context(), agent.Say("Refund."))
+	if err == nil || !strings.Contains(err.Error(), `the field "amount", which tool "refund" does not take`) {
+		t.Errorf("got %v", err)
+	}
+	same(t, len(l.entries), 0)
+
+	type untagged struct{ Order int }
+	tool = agent.GateWith(l.refund(), agent.Policy[untagged]{When: func(o untagged) bool { return o.Order == 1 }})
+	res := must(newThread(agent.Config{Model: refunds(1), Tools: []llm.Tool{tool}}).Run(t.Context(), agent.Say("Refund.")))
+	same(t, res.Status, fermata.StatusPaused)
 }
