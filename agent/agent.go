@@ -117,7 +117,7 @@ func (l *loop) validate() error {
 	if l.Summarizer != nil && l.Window == 0 {
 		problems = append(problems, errors.New("a Summarizer needs a Window"))
 	}
-	if l.Window < 0 || l.Budget.Steps < 0 || l.Budget.Tokens < 0 || l.Budget.Cost < 0 {
+	if l.Window < 0 || l.Budget.Calls < 0 || l.Budget.Tokens < 0 || l.Budget.Cost < 0 {
 		problems = append(problems, errors.New("its Window and Budget cannot be negative"))
 	}
 	for i, tool := range l.Tools {

@@ -18,8 +18,8 @@ import (
 // It is checked before each model call, so the call that crosses it finishes.
 // The members that a [Supervisor] calls in one reply split what is left.
 type Budget struct {
-	// Steps is the number of model calls.
-	Steps int
+	// Calls counts model calls, as [llm.Usage.Calls] does.
+	Calls int
 	// Tokens counts input and output.
 	Tokens int
 	// Cost needs models that are [llm.Priced].
@@ -29,7 +29,7 @@ type Budget struct {
 // BudgetError means that a [Budget] is used up. The thread keeps its work, and
 // Continue carries on under a graph with a larger budget.
 type BudgetError struct {
-	// Resource is "steps", "tokens" or "cost".
+	// Resource is "calls", "tokens" or "cost".
 	Resource string
 	// Spent and Limit are those of the agent that stopped. For a sub-agent the
 	// limit may be its share of the caller's.
@@ -55,7 +55,7 @@ func (s State) Usage() llm.Usage {
 // amounts are so much of each resource. As a limit, none is infinity.
 type amounts [3]float64
 
-var resources = [3]string{"steps", "tokens", "cost"}
+var resources = [3]string{"calls", "tokens", "cost"}
 
 type allowanceKey struct{}
 
@@ -63,7 +63,7 @@ func amountsOf(u llm.Usage) amounts { return amounts{float64(u.Calls), float64(u
 
 // allowance is the agent's own budget, or what its caller allows if that is less.
 func (l *loop) allowance(ctx context.Context) amounts {
-	limits := amounts{float64(l.Budget.Steps), float64(l.Budget.Tokens), l.Budget.Cost}
+	limits := amounts{float64(l.Budget.Calls), float64(l.Budget.Tokens), l.Budget.Cost}
 	given, called := ctx.Value(allowanceKey{}).(amounts)
 	for i := range limits {
 		if limits[i] == 0 {

@@ -77,7 +77,7 @@ func TestBudgetsIncludeSubAgents(t *testing.T) {
 		}
 		return llm.Priced(llmtest.Script(replies...), llm.Price{Output: 1e5})
 	}
-	for resource, budget := range map[string]agent.Budget{"steps": {Steps: 5}, "tokens": {Tokens: 50}, "cost": {Cost: 5}} {
+	for resource, budget := range map[string]agent.Budget{"calls": {Calls: 5}, "tokens": {Tokens: 50}, "cost": {Cost: 5}} {
 		t.Run(resource, func(t *testing.T) {
 			var l ledger
 			store := memory.New()
@@ -160,7 +160,7 @@ func TestRouterChoosesForEachMessage(t *testing.T) {
 	}
 	same(t, speakers, []string{"router", "billing", "billing", "router", "router", "router", "tech"})
 
-	_, err := router(agent.Budget{Steps: 1}).Invoke(t.Context(), agent.Say("Money."))
+	_, err := router(agent.Budget{Calls: 1}).Invoke(t.Context(), agent.Say("Money."))
 	if _, ok := errors.AsType[*agent.BudgetError](err); !ok {
 		t.Errorf("the member ignored the router's budget: %v", err)
 	}

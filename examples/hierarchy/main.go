@@ -50,7 +50,7 @@ func newsroom() (*fermata.Graph[agent.State], error) {
 	}
 	model := delegating("blog", map[string]string{"task": "Announce it."}, "Version 2 is announced.")
 	return agent.Supervisor(
-		agent.Config{Name: "chief", Model: model, Budget: agent.Budget{Steps: 10, Tokens: 50_000}},
+		agent.Config{Name: "chief", Model: model, Budget: agent.Budget{Calls: 10, Tokens: 50_000}},
 		agent.Member{Graph: blog, Description: "The team that runs the blog."},
 	)
 }

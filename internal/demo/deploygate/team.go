@@ -60,7 +60,7 @@ func New(w *Workspace, model llm.Model) (*fermata.Graph[agent.State], error) {
 	)
 	team, err := agent.Supervisor(
 		agent.Config{
-			Name: Name, Model: model, Tools: []llm.Tool{reviewer}, Budget: agent.Budget{Steps: 30},
+			Name: Name, Model: model, Tools: []llm.Tool{reviewer}, Budget: agent.Budget{Calls: 30},
 			System: "You roll out releases. First ask the retriever what the runbooks say, then have the coder draft " +
 				"the change, then send it to the reviewer. Do not retry a rejected change. End with one line on what happened.",
 		},
