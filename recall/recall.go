@@ -11,8 +11,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"time"
 
+	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/store"
 )
 
@@ -70,13 +72,17 @@ type PutOptions struct {
 	NoIndex bool
 }
 
-// Put remembers a value, in place of any by the same name.
+// Put remembers a value, in place of any by the same name. It refuses a type that
+// would not come back whole, such as one with an unexported field.
 func (m *Memory[T]) Put(ctx context.Context, namespace Namespace, key string, value T) error {
 	return m.PutWith(ctx, namespace, key, value, PutOptions{})
 }
 
 // PutWith is [Memory.Put] with options.
 func (m *Memory[T]) PutWith(ctx context.Context, namespace Namespace, key string, value T, options PutOptions) error {
+	if err := codec.CheckType(reflect.TypeFor[T]()); err != nil {
+		return fmt.Errorf("item %q in %q: %w: %w", key, namespace, store.ErrInvalid, err)
+	}
 	data, err := encode(value)
 	if err != nil {
 		return fmt.Errorf("item %q in %q: %w", key, namespace, err)

@@ -142,3 +142,11 @@ func TestErrors(t *testing.T) {
 		t.Errorf("got %v, want ErrNotFound", err)
 	}
 }
+
+func TestValueThatWouldBeLostIsRefused(t *testing.T) {
+	type fact struct{ text string }
+	err := recall.New[fact](memory.New(), recall.Config{}).Put(t.Context(), ada, "k", fact{text: "takes tea"})
+	if !errors.Is(err, store.ErrInvalid) || !strings.Contains(err.Error(), "export it") {
+		t.Errorf("got %v", err)
+	}
+}
