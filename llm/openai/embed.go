@@ -1,21 +1,15 @@
 package openai
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 
 	sdk "github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 )
 
-// embedBatch is the most texts in one request. OpenAI takes more, but some
-// compatible servers do not.
-const embedBatch = 100
-
-// Embedder turns texts into vectors, for search by meaning.
+// Embedder turns text into a vector, for search by meaning. It is a recall.Embedder.
 type Embedder struct {
 	model      string
 	embeddings sdk.EmbeddingService
@@ -26,43 +20,26 @@ func NewEmbedder(config Config) *Embedder {
 	return &Embedder{model: config.Model, embeddings: sdk.NewEmbeddingService(config.options()...)}
 }
 
-// Embed returns one vector for each text, in their order.
-func (e *Embedder) Embed(ctx context.Context, texts []string) ([][]float32, error) {
+// Embed returns the vector of a text.
+func (e *Embedder) Embed(ctx context.Context, text string) ([]float32, error) {
 	if e.model == "" {
 		return nil, errNoModel
 	}
-	vectors := make([][]float32, 0, len(texts))
-	for batch := range slices.Chunk(texts, embedBatch) {
-		more, err := e.embed(ctx, batch)
-		if err != nil {
-			return nil, err
-		}
-		vectors = append(vectors, more...)
-	}
-	return vectors, nil
-}
-
-func (e *Embedder) embed(ctx context.Context, texts []string) ([][]float32, error) {
 	var raw *http.Response
 	res, err := e.embeddings.New(ctx, sdk.EmbeddingNewParams{
 		Model:          e.model,
-		Input:          sdk.EmbeddingNewParamsInputUnion{OfArrayOfStrings: texts},
+		Input:          sdk.EmbeddingNewParamsInputUnion{OfArrayOfStrings: []string{text}},
 		EncodingFormat: sdk.EmbeddingNewParamsEncodingFormatFloat,
 	}, option.WithResponseInto(&raw))
 	if err != nil {
 		return nil, failure(ctx, raw, err)
 	}
-	if len(res.Data) != len(texts) {
-		return nil, fmt.Errorf("openai: got %d embeddings for %d texts", len(res.Data), len(texts))
+	if len(res.Data) != 1 {
+		return nil, fmt.Errorf("openai: got %d embeddings for one text", len(res.Data))
 	}
-	// A stable sort, because some servers leave every index at zero.
-	slices.SortStableFunc(res.Data, func(a, b sdk.Embedding) int { return cmp.Compare(a.Index, b.Index) })
-	vectors := make([][]float32, len(texts))
-	for i, item := range res.Data {
-		vectors[i] = make([]float32, len(item.Embedding))
-		for j, x := range item.Embedding {
-			vectors[i][j] = float32(x)
-		}
+	vector := make([]float32, len(res.Data[0].Embedding))
+	for i, x := range res.Data[0].Embedding {
+		vector[i] = float32(x)
 	}
-	return vectors, nil
+	return vector, nil
 }

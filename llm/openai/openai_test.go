@@ -16,6 +16,7 @@ import (
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/llm/internal/fakeapi"
 	"github.com/fermata/fermata/llm/openai"
+	"github.com/fermata/fermata/recall"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -214,22 +215,19 @@ func TestCancelInMidStream(t *testing.T) {
 }
 
 func TestEmbed(t *testing.T) {
-	first := strings.Repeat(`{"embedding":[0.5]},`, 99) + `{"embedding":[1]}`
-	server := fakeapi.Start(t,
-		fakeapi.JSON(200, `{"data":[`+first+`]}`),
-		fakeapi.JSON(200, `{"data":[{"index":1,"embedding":[3]},{"index":0,"embedding":[2]}]}`))
-	embedder := openai.NewEmbedder(openai.Config{Model: "e", BaseURL: server.URL})
+	server := fakeapi.Start(t, fakeapi.JSON(200, `{"data":[{"embedding":[0.5,1]}]}`), fakeapi.JSON(200, `{"data":[]}`))
+	config := recall.Config{Embedder: openai.NewEmbedder(openai.Config{Model: "e", BaseURL: server.URL})}
 
-	got, err := embedder.Embed(t.Context(), append(make([]string, 100), "a", "b"))
+	got, err := config.Embedder.Embed(t.Context(), "tea")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff([][]float32{{0.5}, {1}, {2}, {3}}, got[98:]); diff != "" {
+	if diff := cmp.Diff([]float32{0.5, 1}, got); diff != "" {
 		t.Error(diff)
 	}
-	fakeapi.SameJSON(t, server.Requests()[1].Body, `{"model":"e","input":["a","b"],"encoding_format":"float"}`)
+	fakeapi.SameJSON(t, server.Requests()[0].Body, `{"model":"e","input":["tea"],"encoding_format":"float"}`)
 
-	if _, err := embedder.Embed(t.Context(), []string{"only"}); err == nil || !strings.Contains(err.Error(), "2 embeddings for 1") {
+	if _, err := config.Embedder.Embed(t.Context(), "tea"); err == nil || !strings.Contains(err.Error(), "0 embeddings") {
 		t.Errorf("got %v", err)
 	}
 }
