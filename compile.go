@@ -128,6 +128,14 @@ func (c *compiler) addEdges(edges []Edge) {
 	}
 }
 
+func noNode(name string) string {
+	problem := fmt.Sprintf("there is no node %q", name)
+	if strings.EqualFold(name, "start") || strings.EqualFold(name, "end") {
+		problem += "; the ends of a graph are the constants fermata.Start and fermata.End"
+	}
+	return problem
+}
+
 func (c *compiler) checkEdge(edge Edge) bool {
 	from, to := c.nodes[edge.From], c.nodes[edge.To]
 	var problem string
@@ -137,9 +145,9 @@ func (c *compiler) checkEdge(edge Edge) bool {
 	case edge.To == Start:
 		problem = "nothing leads back to Start"
 	case from == nil:
-		problem = fmt.Sprintf("there is no node %q", edge.From)
+		problem = noNode(edge.From)
 	case to == nil && edge.To != End:
-		problem = fmt.Sprintf("there is no node %q", edge.To)
+		problem = noNode(edge.To)
 	case edge.From == Start && (edge.Kind == EdgeJoin || edge.Kind == EdgeGoto):
 		problem = "Start is not a node that runs"
 	case to == nil && edge.Kind == EdgeJoin:

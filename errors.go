@@ -1,6 +1,7 @@
 package fermata
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -104,7 +105,7 @@ type NodeError struct {
 	// Path leads from the root graph to the task.
 	Path Path
 	// Item is the JSON that was sent to the task, if it is a worker.
-	Item []byte
+	Item json.RawMessage
 	Err  error
 }
 

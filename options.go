@@ -108,6 +108,8 @@ func (o *Options) validate(p *program) error {
 		return misuse("durability %q is not sync, async or exit", o.Durability)
 	case o.StepLimit < 0 || o.Concurrency < 0 || o.LeaseTTL < 0:
 		return misuse("StepLimit, Concurrency and LeaseTTL cannot be negative")
+	case o.LeaseTTL > 0 && o.LeaseTTL < time.Millisecond:
+		return misuse("a LeaseTTL of %v is too short to hold; give it a unit, as in 15*time.Second", o.LeaseTTL)
 	case o.RunID != "" && store.ValidateID(o.RunID) != nil:
 		return misuse("RunID must be UTF-8 text of at most %d bytes", store.MaxIDBytes)
 	}

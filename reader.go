@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/fermata/fermata/internal/journal"
 	"github.com/fermata/fermata/store"
@@ -94,5 +95,9 @@ func inThread(thread string, err error) error {
 	if err == nil || thread == "" {
 		return err
 	}
-	return fmt.Errorf("thread %.255q: %w", thread, err)
+	prefix := fmt.Sprintf("thread %.255q: ", thread)
+	if strings.HasPrefix(fmt.Sprint(err), prefix) { // a store names the thread itself
+		return err
+	}
+	return fmt.Errorf("%s%w", prefix, err)
 }

@@ -72,6 +72,9 @@ func (r *run) open(ctx context.Context, v verb) (err error) {
 		return nil
 	}
 	if r.lease, err = journal.Acquire(ctx, r.store, r.thread, r.options.LeaseTTL, r.options.Wait); err != nil {
+		if errors.Is(err, ErrBusy) && !r.options.Wait {
+			return fmt.Errorf("%w; Options.Wait waits for that to end or, if its process has died, for its lease to expire", err)
+		}
 		return err
 	}
 	m, err := r.load(ctx, v)

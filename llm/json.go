@@ -7,22 +7,24 @@ import (
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/fermata/fermata/internal/schema"
 )
 
 // conforms checks that text is one JSON value that satisfies schema.
-func conforms(schema *jsonschema.Schema, text string) error {
-	if schema == nil {
+func conforms(want *jsonschema.Schema, text string) error {
+	if want == nil {
 		return errors.New("there is no schema")
 	}
 	var value any
 	if err := json.Unmarshal([]byte(text), &value); err != nil {
 		return fmt.Errorf("not valid JSON: %w", err)
 	}
-	resolved, err := schema.Resolve(nil)
+	resolved, err := want.Resolve(nil)
 	if err != nil {
 		return err
 	}
-	return resolved.Validate(value)
+	return schema.Explain(resolved.Validate(value))
 }
 
 func decode(text string, v any) error {

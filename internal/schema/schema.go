@@ -3,10 +3,13 @@ package schema
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/big"
 	"reflect"
+	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -57,7 +60,29 @@ func Validate(schema, data json.RawMessage) error {
 	if err := codec.UnmarshalInput(data, &value); err != nil {
 		return err
 	}
-	return resolved.Validate(withNativeNumbers(value))
+	return Explain(resolved.Validate(withNativeNumbers(value)))
+}
+
+var (
+	descent = regexp.MustCompile(`^(?:validating (\S+): )+(?:type: )?`)
+	dotted  = strings.NewReplacer("/properties/", ".", "/items", "[]")
+)
+
+// Explain shortens a validator's error, which names every schema on the way down,
+// to the place and the fault. It passes nil through.
+func Explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	match := descent.FindStringSubmatch(err.Error())
+	if match == nil {
+		return err
+	}
+	place, fault := match[1], strings.TrimPrefix(err.Error(), match[0])
+	if !strings.HasPrefix(place, "/") {
+		return errors.New(fault)
+	}
+	return fmt.Errorf("at %s: %s", dotted.Replace(place), fault)
 }
 
 // resolve has no loader, so a schema cannot make it fetch anything.
