@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server"
 	"github.com/fermata/fermata/store/memory"
@@ -188,6 +189,7 @@ func TestOnlyLoopbackWithoutAuthentication(t *testing.T) {
 func TestConfigIsChecked(t *testing.T) {
 	for want, config := range map[string]server.Config{
 		"no Store":    {},
+		"compiled":    {Store: memory.New(), Graphs: map[string]fermata.AnyGraph{"g": (*fermata.Graph[flow])(nil)}},
 		"APIKeys":     {Store: memory.New(), APIKeys: []string{" "}},
 		"origin":      {Store: memory.New(), Origins: []string{"app.example.com"}},
 		"webhook":     {Store: memory.New(), Webhooks: []string{"hooks.example.com"}},

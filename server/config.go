@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"reflect"
 	"strings"
 	"time"
 
@@ -111,7 +112,7 @@ func (c Config) validate() error {
 		problems = append(problems, errors.New("there is no Store; memory.New makes one that needs no set-up"))
 	}
 	for id, graph := range c.Graphs {
-		if store.ValidateID(id) != nil || graph == nil {
+		if store.ValidateID(id) != nil || graph == nil || reflect.ValueOf(graph).IsZero() {
 			problems = append(problems, fmt.Errorf("graph %q needs a name of plain text and a compiled graph", id))
 		}
 	}

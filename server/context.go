@@ -14,7 +14,8 @@ import (
 
 // Run is what a node can learn about the run that it is in.
 type Run struct {
-	ID, ThreadID, AssistantID, GraphID string
+	// Thread, Assistant and Graph are IDs too.
+	ID, Thread, Assistant, Graph string
 	// Caller asked for the run. A resume may come from another caller than the input did.
 	Caller Caller
 	// Configurable is the request's config.configurable, and Context its
@@ -34,7 +35,7 @@ func CurrentRun(ctx context.Context) (Run, bool) {
 	}
 	r := run.Request
 	return Run{
-		ID: run.ID, ThreadID: run.Thread, AssistantID: r.AssistantID, GraphID: run.Graph, Caller: callerOf(run),
+		ID: run.ID, Thread: run.Thread, Assistant: r.AssistantID, Graph: run.Graph, Caller: callerOf(run),
 		Configurable: fermata.Values(r.Config.Child("configurable")), Context: maps.Clone(fermata.Values(r.Context)),
 		Metadata: maps.Clone(fermata.Values(r.Metadata)),
 	}, true
