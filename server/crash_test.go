@@ -58,9 +58,13 @@ func beReplica(url string) error {
 		return next(ctx)
 	}
 	w := newWorld()
-	work := func(context.Context, *flow) error {
+	work := func(ctx context.Context, _ *flow) error {
+		if info, _ := fermata.Info(ctx); info.Thread == "t1" && os.Getenv("HANG") != "" {
+			fmt.Println(0, info.RunID, 0, "hanging")
+			<-ctx.Done()
+		}
 		time.Sleep(50 * time.Millisecond)
-		return nil
+		return ctx.Err()
 	}
 	s, err := server.New(ctx, server.Config{
 		Store: threads, Logger: slog.New(slog.DiscardHandler),
@@ -188,25 +192,26 @@ func TestReplicasAreKilledAsTheyGo(t *testing.T) {
 		mu       sync.Mutex
 		entries  []nodeEntry
 		// Every so often, the replica that has just entered a slow node is the next to die.
-		victims = make(chan *process)
+		// The first three also hang in one run, so that some kill is sure to strike a task.
+		victims = make(chan *process, 100)
 		since   int
 	)
 	entered := func(e nodeEntry) {
 		mu.Lock()
 		defer mu.Unlock()
-		if entries = append(entries, e); e.node == "middle" {
-			since++
+		if e.node == "hanging" {
+			victims <- e.by
+			return
 		}
-		if e.node == "middle" && since >= max(10, threads/20) {
-			select {
-			case victims <- e.by:
+		if entries = append(entries, e); e.node == "middle" {
+			if since++; since >= max(15, threads/20) && len(victims) == 0 {
+				victims <- e.by
 				since = 0
-			default:
 			}
 		}
 	}
 	for i := range replicas {
-		replicas[i].Store(startProcess(t, f, entered))
+		replicas[i].Store(startProcess(t, f, entered, "HANG=1"))
 	}
 
 	var clients sync.WaitGroup

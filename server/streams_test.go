@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server"
 )
@@ -98,7 +97,7 @@ func TestF28Reconnect(t *testing.T) {
 }
 
 func TestJoiningAStream(t *testing.T) {
-	config := server.Config{StreamTTL: 2 * time.Second, Options: fermata.Options{LeaseTTL: 2 * time.Second}}
+	config := server.Config{StreamTTL: time.Second}
 	onEachStore(t, config, func(t *testing.T, a api) {
 		run := a.start(a.thread(), `{'assistant_id':'slow','stream_mode':['values','updates']}`)
 		<-a.waiting
@@ -117,7 +116,7 @@ func TestJoiningAStream(t *testing.T) {
 }
 
 func TestThreadStream(t *testing.T) {
-	onEachStore(t, server.Config{}, func(t *testing.T, a api) {
+	onEachStore(t, server.Config{}, func(_ *testing.T, a api) {
 		thread := a.thread()
 		const run = `{'assistant_id':'ask','stream_mode':'updates',%s}`
 		a.do("POST "+thread+"/runs/wait", run, quoted(`'input':{}`))
