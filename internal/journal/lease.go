@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fermata/fermata/store"
@@ -30,6 +31,8 @@ type Lease struct {
 	timer   *time.Timer
 	renewed time.Time
 	stopped bool
+	// releasing is set once an append may have ended the lease.
+	releasing atomic.Bool
 }
 
 var errEnded = fmt.Errorf("%w: it was released", store.ErrLeaseLost)
@@ -80,6 +83,8 @@ func (l *Lease) renew() {
 	case err == nil:
 		l.renewed = began
 		l.timer.Reset(l.grant.TTL / 3)
+	case errors.Is(err, store.ErrLeaseLost) && l.releasing.Load():
+		// Only that append can tell a loss from its own release.
 	case errors.Is(err, store.ErrLeaseLost):
 		l.cancel(err)
 	case time.Since(l.renewed) >= l.grant.TTL:
@@ -129,6 +134,7 @@ const patience = 5 * time.Second
 // append writes a batch, trying again while the store's errors may be passing.
 // Appends are idempotent, so an unacknowledged one is safe to repeat.
 func (l *Lease) append(batch store.Batch) error {
+	l.releasing.Store(batch.Release)
 	err := l.Store.Append(l.ctx, l.grant, batch)
 	if err == nil {
 		return nil

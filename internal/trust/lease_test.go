@@ -8,11 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/testenv/stores"
 	"github.com/fermata/fermata/store"
+	"github.com/fermata/fermata/store/memory"
 )
 
 // partition holds back an Append and every call after it. Once it heals they all
@@ -79,6 +83,33 @@ func TestWriterThatLostItsLeaseChangesNothing(t *testing.T) {
 		}
 		t.Logf("%d takeovers", takeovers)
 	})
+}
+
+// The last commit of a verb also ends its lease. If the reply is lost, neither the
+// repeat nor a renewal in between may take that for the loss of the lease.
+func TestLostReplyToTheLastCommitIsNoLostLease(t *testing.T) {
+	t.Parallel()
+	for _, mode := range modes { // in Sync, a streamed run's last commit has no records
+		synctest.Test(t, func(t *testing.T) {
+			var struck atomic.Bool
+			s := memory.New()
+			tap := func(ctx context.Context, method string, call func(context.Context) error) error {
+				err := call(ctx)
+				if entry, _ := s.Get(ctx, "t"); method != "Append" || entry.Leased || struck.Swap(true) {
+					return err
+				}
+				time.Sleep(shortLease / 2)
+				return errInjected
+			}
+			thread := newGate(func() {}).Thread(tapped{s, tap}, "t").With(fermata.Options{Durability: mode, LeaseTTL: shortLease})
+			for _, err := range thread.Stream().Run(t.Context(), nil) {
+				must(t, err)
+			}
+			if !struck.Load() {
+				t.Error("no commit ended the lease")
+			}
+		})
+	}
 }
 
 func closed(c chan struct{}) bool {

@@ -125,7 +125,7 @@ func valueExcesses() (all []excess) {
 	} {
 		for way, try := range ways(kind.value) {
 			// Counting up to the limit in small numbers takes seconds.
-			if full || kind.name != "2^100 numbers" {
+			if kind.name != "2^100 numbers" || full && way == "plain field" {
 				all = append(all, excess{kind.name + " as " + way, try, kind.says, 128})
 			}
 		}

@@ -205,6 +205,14 @@ func TestUndisturbedRunIsRight(t *testing.T) {
 	}
 }
 
+func TestWorkloadTakesSnapshots(t *testing.T) {
+	s := memory.New()
+	newDriver(s, "t", fermata.Options{}, ignore, 0).pause(t, 1)
+	if entry, err := s.Get(t.Context(), "t"); err != nil || entry.Snapshot <= 1 {
+		t.Errorf("no fault would meet a snapshot: it is at record %d, %v", entry.Snapshot, err)
+	}
+}
+
 func TestWitnessCatchesAStoreThatForgets(t *testing.T) {
 	s, w := memory.New(), newWitness(t, fermata.Sync)
 	broken := map[string]bool{}

@@ -33,7 +33,7 @@ const (
 	turns = 2
 	laps  = 6
 	// snapshotPadding makes a lap write enough for snapshots to be taken in mid-run.
-	snapshotPadding = 6 << 10
+	snapshotPadding = 2 << 10
 )
 
 // workload builds the graph. Each turn has seven questions, six of them open at
