@@ -60,6 +60,7 @@ func (l *lab) tenfold(ctx context.Context, t *table) error {
 		{"a pause and resume, SQLite", "threads", 10_000, l.pauseAmong},
 		{"opening a thread, SQLite", "steps", 10_000, l.openAmong},
 	} {
+		row.n = l.scale(row.n)
 		var samplers []sampler
 		for _, n := range []int{row.n, 10 * row.n} {
 			c, err := l.start(ctx, fermata)
@@ -82,7 +83,20 @@ func (l *lab) tenfold(ctx context.Context, t *table) error {
 	return nil
 }
 
-func thousands(n int) string { return fmt.Sprintf("%d,%03d", n/1000, n%1000) }
+// scale makes a quick study a tenth of the size.
+func (l *lab) scale(n int) int {
+	if l.quick {
+		return n / 10
+	}
+	return n
+}
+
+func thousands(n int) string {
+	if n < 1000 {
+		return strconv.Itoa(n)
+	}
+	return fmt.Sprintf("%s,%03d", thousands(n/1000), n%1000)
+}
 
 func warmed(sample sampler) (sampler, error) {
 	_, err := sample()
@@ -117,7 +131,7 @@ func (l *lab) memory(ctx context.Context, t *table) error {
 		return err
 	}
 	store, parked := l.store(sqlite), 0
-	for _, n := range []int{0, 10_000, 100_000} {
+	for _, n := range []int{0, l.scale(10_000), l.scale(100_000)} {
 		reply, err := c.do(job.Job{Work: "park", Store: store, Size: n - parked})
 		if err != nil {
 			return err
@@ -131,7 +145,8 @@ func (l *lab) memory(ctx context.Context, t *table) error {
 	if c, err = l.start(ctx, fermata); err != nil {
 		return err
 	}
-	const waiting, budget = 10_000, 1e9
+	const budget = 1e9
+	waiting := l.scale(10_000)
 	reply, err := c.check(job.Job{Work: "wait", Store: l.store(sqlite), Size: waiting}, strconv.Itoa(waiting))
 	peak := reply.Figures["peak"]
 	t.add(thousands(waiting)+" runs that wait on a model", megabytes(peak)+" resident at the peak, of "+verdict(peak <= budget, "1 GB"),

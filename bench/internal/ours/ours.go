@@ -57,7 +57,7 @@ func Works(ctx context.Context) (job.Works, error) {
 }
 
 func (c *contender) prepare(ctx context.Context, j job.Job) (task, error) {
-	t := task{Job: j, options: fermata.Options{Durability: fermata.Durability(j.Durability), StepLimit: 2*j.Size + 1}}
+	t := task{Job: j, options: fermata.Options{Durability: fermata.Durability(j.Durability), StepLimit: max(2*j.Size, fermata.DefaultStepLimit)}}
 	if j.Store == "" {
 		return t, nil
 	}
