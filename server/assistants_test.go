@@ -8,7 +8,7 @@ import (
 )
 
 func TestAssistants(t *testing.T) {
-	onEachStore(t, server.Config{}, func(t *testing.T, a api) {
+	onEachStore(t, server.Config{}, func(_ *testing.T, a api) {
 		// The ID is UUIDv5 of the graph's, as Python's uuid module computes it.
 		a.do("GET /assistants/who", "").has("assistant_id", `'743b9d55-13ac-5261-8ee5-953dd7975439'`).has("metadata", `{'created_by':'system'}`)
 		a.try("DELETE /assistants/who", "").refused(409, wire.CodeConflict)

@@ -14,7 +14,7 @@ func TestLongTermMemory(t *testing.T) {
 	byTea := recall.EmbedderFunc(func(_ context.Context, text string) ([]float32, error) {
 		return []float32{1, float32(strings.Count(text, "tea"))}, nil
 	})
-	onEachStore(t, server.Config{Authenticate: byHeader, Memory: recall.Config{Embedder: byTea}}, func(t *testing.T, a api) {
+	onEachStore(t, server.Config{Authenticate: byHeader, Memory: recall.Config{Embedder: byTea}}, func(_ *testing.T, a api) {
 		a = a.with("User", "ada")
 		a.do("PUT /store/items", `{'namespace':['likes','drink'],'key':'a','value':{'text':'tea','n':9007199254740993},'ttl':60}`)
 		a.do("PUT /store/items", `{'namespace':['likes','food'],'key':'b','value':{'text':'toast','n':1},'index':['text']}`)

@@ -31,7 +31,7 @@ func onReplicas(t *testing.T, config server.Config, test func(t *testing.T, a, b
 }
 
 func TestAnyReplicaStreamsAndCancels(t *testing.T) {
-	onReplicas(t, server.Config{}, func(t *testing.T, a, b, c api) {
+	onReplicas(t, server.Config{}, func(_ *testing.T, a, b, c api) {
 		for _, other := range []api{b, c} { // the run is executed by at most one of them
 			run := a.start(a.thread(), `{'assistant_id':'slow','stream_mode':'updates'}`)
 			stream := other.stream("GET "+run+"/stream", "")

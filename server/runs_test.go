@@ -12,7 +12,7 @@ import (
 )
 
 func TestBackgroundRun(t *testing.T) {
-	onEachStore(t, server.Config{}, func(t *testing.T, a api) {
+	onEachStore(t, server.Config{}, func(_ *testing.T, a api) {
 		thread := a.thread()
 		run := a.start(thread, `{'assistant_id':'slow','input':{'log':'one'},'metadata':{'k':1},'unknown':true}`)
 		<-a.waiting
@@ -51,7 +51,7 @@ func TestRunsWithNoThread(t *testing.T) {
 }
 
 func TestMultitaskStrategies(t *testing.T) {
-	onEachStore(t, server.Config{}, func(t *testing.T, a api) {
+	onEachStore(t, server.Config{}, func(_ *testing.T, a api) {
 		const second = `{'assistant_id':'slow','input':{'log':'two'},'multitask_strategy':%q}`
 		for strategy, want := range map[string]struct{ log, statuses string }{
 			"interrupt": {`['one','first','two','first','wait','last']`, `['success','interrupted','interrupted']`},
@@ -116,7 +116,7 @@ func TestDisconnecting(t *testing.T) {
 }
 
 func TestADelayedRunLetsOthersPass(t *testing.T) {
-	onEachStore(t, server.Config{}, func(t *testing.T, a api) {
+	onEachStore(t, server.Config{}, func(_ *testing.T, a api) {
 		thread := a.thread()
 		a.start(thread, `{'assistant_id':'steps','input':{'text':'never'},'after_seconds':3600}`)
 		a.do("POST "+thread+"/runs/wait", `{'assistant_id':'steps','input':{'text':'soon'},'after_seconds':0.05}`).has("text", `'soon'`)
@@ -273,7 +273,7 @@ func TestIdempotencyKeys(t *testing.T) {
 }
 
 func TestNodesSeeTheirRun(t *testing.T) {
-	onEachStore(t, server.Config{Authenticate: byHeader}, func(t *testing.T, a api) {
+	onEachStore(t, server.Config{Authenticate: byHeader}, func(_ *testing.T, a api) {
 		const trace = "4bf92f3577b34da6a3ce929d0e0e4736"
 		a = a.with("User", "ada").with("Traceparent", "00-"+trace+"-00f067aa0ba902b7-01")
 		assistant := a.do("POST /assistants", `{'graph_id':'who','config':{'configurable':{'a':1,'b':1}},'context':{'c':1}}`).text("assistant_id")

@@ -11,7 +11,7 @@ import (
 )
 
 func TestThreadLife(t *testing.T) {
-	onEachStore(t, server.Config{}, func(t *testing.T, a api) {
+	onEachStore(t, server.Config{}, func(_ *testing.T, a api) {
 		const id = "orders/42 é?"
 		thread := "/threads/" + url.PathEscape(id)
 		a.do("POST /threads", `{'thread_id':%q,'metadata':{'team':'a'}}`, id).has("status", `'idle'`).has("values", `{}`)
@@ -88,7 +88,7 @@ func TestSupersteps(t *testing.T) {
 }
 
 func TestStateAndHistory(t *testing.T) {
-	onEachStore(t, server.Config{}, func(t *testing.T, a api) {
+	onEachStore(t, server.Config{}, func(_ *testing.T, a api) {
 		thread := a.thread()
 		a.do("POST "+thread+"/runs/wait", `{'assistant_id':'ask','input':{'text':'ship'}}`)
 		state := a.do("GET "+thread+"/state", "").has("next", `['ask']`).has("tasks.0.interrupts.0.value", `'ship?'`).

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -116,12 +117,12 @@ func TestQueries(t *testing.T) {
 		} {
 			found, err := notes.List(ctx, query)
 			must(t, err)
-			got := ""
+			var got strings.Builder
 			for _, n := range found {
-				got += n.At.ID
+				got.WriteString(n.At.ID)
 			}
-			if got != want {
-				t.Errorf("%+v gave %q, want %q", query, got, want)
+			if got.String() != want {
+				t.Errorf("%+v gave %q, want %q", query, &got, want)
 			}
 		}
 		must(t, notes.DeleteAll(ctx, ledger.Query{Parent: "p"}))

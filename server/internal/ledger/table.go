@@ -18,7 +18,7 @@ type Record interface {
 // Versioned remembers which version of its row a record was read from.
 type Versioned struct{ version int64 }
 
-func (v *Versioned) versioned() *Versioned { return v }
+func (v *Versioned) versioned() *Versioned { return v } //nolint:unused // Table calls it through its type parameter
 
 // Version changes with every write, and is 0 for a record that is not stored.
 func (v *Versioned) Version() int64 { return v.version }

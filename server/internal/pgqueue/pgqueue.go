@@ -68,7 +68,7 @@ func (t *Transport) Start(ctx context.Context, work func(run string) error, hear
 	t.abort = abort
 	t.loops.Go(func() { t.tidy(life) })
 	if !t.Pooled {
-		t.bus.start(life, heard)
+		t.start(life, heard)
 	}
 	return nil
 }
