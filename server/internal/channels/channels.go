@@ -106,15 +106,14 @@ func (e Event) Matches(s wire.Subscription) bool {
 
 // isHop also takes a node's name for any of its tasks.
 func isHop(hop, wanted string) bool {
-	node, _ := splitHop(hop)
-	return wanted == hop || wanted == node
+	return wanted == hop || wanted == nodeOf(hop)
 }
 
-func splitHop(hop string) (node, task string) {
+func nodeOf(hop string) string {
 	if i := strings.LastIndexByte(hop, ':'); i >= 0 {
-		return hop[:i], hop[i+1:]
+		return hop[:i]
 	}
-	return hop, ""
+	return hop
 }
 
 // decode leaves at zero what does not fit. The server wrote the log, and only

@@ -189,8 +189,7 @@ func (t *Teller) tool(ns []string, e wire.ToolEvent) {
 	default:
 		event["event"], event["message"] = "tool-error", decode[string](e.Error)
 	}
-	node, _ := splitHop(e.Task)
-	t.emit(tools, ns, node, event)
+	t.emit(tools, ns, nodeOf(e.Task), event)
 }
 
 // enter tells the start of each subgraph on the way to a namespace.
@@ -201,8 +200,7 @@ func (t *Teller) enter(ns []string) {
 			continue
 		}
 		t.subgraphs = append(t.subgraphs, inner)
-		node, _ := splitHop(hop)
-		start := data{"event": "started", "graph_name": node}
+		start := data{"event": "started", "graph_name": nodeOf(hop)}
 		if call := t.callOf[hop]; call != "" {
 			start["cause"] = data{"type": "toolCall", "tool_call_id": call}
 		}

@@ -65,7 +65,8 @@ def test_messages_and_tool_approval(client: Client, config: RunnableConfig) -> N
     assert (request["name"], request["args"]) == ("publish", {"text": "tides"})
 
     approve: Command[Any] = Command(resume={"decisions": [{"type": "approve"}]})
-    pieces = [message["content"] for message, _ in graph.stream(approve, config, stream_mode="messages")]
+    parts: Any = graph.stream(approve, config, stream_mode="messages")
+    pieces = [message["content"] for message, _ in parts]
     assert pieces == ["published tides", "The ", "tool ", "said: ", "published ", "tides"]
 
     messages = convert_to_messages(graph.get_state(config).values["messages"])

@@ -30,7 +30,7 @@ def test_shape_of_a_graph(client: Client) -> None:
 
 
 def test_threads(client: Client) -> None:
-    seed = [{"updates": [{"values": {"log": ["seed"]}, "as_node": "first"}]}]
+    seed: Any = [{"updates": [{"values": {"log": ["seed"]}, "as_node": "first"}]}]
     thread = client.threads.create(graph_id="steps", metadata={"topic": "tides"}, supersteps=seed, ttl=60)["thread_id"]
     with pytest.raises(ConflictError):
         client.threads.create(thread_id=thread)

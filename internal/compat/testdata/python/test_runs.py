@@ -12,7 +12,7 @@ from langgraph_sdk.schema import StreamPart
 
 from conftest import API_KEY, URL, Steer
 
-START = {"log": ["in"]}
+START: dict[str, Any] = {"log": ["in"]}
 
 
 def data_of(parts: Iterable[StreamPart], event: str) -> list[Any]:
@@ -85,7 +85,7 @@ def test_stream_modes(client: Client, thread: str) -> None:
 
 
 def test_message_modes(client: Client) -> None:
-    say = {"messages": [{"role": "user", "content": "good day"}]}
+    say: dict[str, Any] = {"messages": [{"role": "user", "content": "good day"}]}
     parts = list(client.runs.stream(None, "chat", input=say, stream_mode=["messages-tuple", "messages", "values"]))
     reply = data_of(parts, "values")[-1]["messages"][-1]
     assert (reply["type"], reply["content"]) == ("ai", "You said: good day")
@@ -161,7 +161,8 @@ def test_cancel_then_continue(client: Client, thread: str, steer: Steer) -> None
 
 def test_rollback(client: Client, thread: str, steer: Steer) -> None:
     start_held(client, thread)
-    run = client.runs.create(thread, "held", input={"log": ["again"]}, multitask_strategy="rollback")
+    again: dict[str, Any] = {"log": ["again"]}
+    run = client.runs.create(thread, "held", input=again, multitask_strategy="rollback")
     steer("release")
     assert client.runs.join(thread, run["run_id"]) == {"log": ["again", "first", "hold"]}
 
@@ -185,9 +186,9 @@ def test_join_from_an_event(client: Client, thread: str) -> None:
 
 def test_follow_a_thread(client: Client, thread: str) -> None:
     wait(client, thread, "steps", input=START)
-    list(client.runs.stream(thread, "steps", input={"log": ["again"]}))
+    list(client.runs.stream(thread, "steps", input=START))
     parts = client.threads.join_stream(thread, last_event_id="-")
-    assert next(part.data for part in parts if part.event == "values") == {"log": ["in", "first", "last", "again"]}
+    assert next(part.data for part in parts if part.event == "values") == {"log": ["in", "first", "last", "in"]}
 
 
 def test_errors(client: Client, thread: str) -> None:
