@@ -320,7 +320,7 @@ func lockedAndReadOnly(t *testing.T, chromium context.Context) {
 	p.sees(panel("Changes") + text("publish"))
 	p.lacks(button("Fork…"))
 	p.click(`//button[@aria-label='Sign out']`)
-	p.do("sign out", chromedp.WaitVisible(button("Sign in")))
+	p.sees(button("Sign in"))
 	for requested := range p.requested.Range {
 		if strings.Contains(requested.(string), key) {
 			t.Errorf("the key is in the URL %s", requested)

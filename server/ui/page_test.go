@@ -3,6 +3,7 @@ package ui_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -97,8 +98,15 @@ func (p *page) script(path, function string) {
 	expression := fmt.Sprintf(`(%s)(document.evaluate(%s, document, null, XPathResult.FIRST_ORDERED_NODE_TYPE).singleNodeValue)`,
 		function, must(json.Marshal(path)))
 	p.do(path, chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
-		_, err := chromedp.Run(ctx, chromedp.Poll[bool](expression, chromedp.WithPollingInterval(20*time.Millisecond)))
-		return err
+		// chromedp.Poll gives up if the page is replaced while it waits.
+		for tick := time.Tick(20 * time.Millisecond); ; <-tick {
+			done, err := chromedp.Run(ctx, chromedp.Evaluate[bool](expression))
+			if done {
+				return nil
+			} else if ctx.Err() != nil {
+				return errors.Join(ctx.Err(), err)
+			}
+		}
 	}))
 }
 
