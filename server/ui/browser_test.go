@@ -283,7 +283,9 @@ func pagesAndKeys(p *page) {
 	p.sees(text("There is no such page"))
 	p.press("gt")
 	p.sees(`//span[.='Page 1 of 2']`)
-	p.press("/lo")
+	p.press("/") // which chromedp also types, as it sends the character whatever became of the key
+	p.script("//input", `e => document.activeElement === e`)
+	p.fill("//input", "lo")
 	p.sees(`//*[count(a[@data-row])=1]`)
 	p.script("//input", `e => (e.blur(), true)`)
 	p.press("j" + kb.Enter)
