@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -274,4 +275,23 @@ func TestALostAcknowledgementHarmsNothing(t *testing.T) {
 	// A stream has flushed every record by the time that it releases the thread.
 	collect(t, thread.Stream().Run(t.Context(), nil))
 	wantLog(t, ok(thread.Run(t.Context(), nil))(t), "tick", "tick", "tick", "tick")
+}
+
+func TestInSyncModeNoMoreIsAtRiskThanRunsAtOnce(t *testing.T) {
+	s := memory.New()
+	ok(fanOut(t, 40, func(ctx context.Context, j *job, item int) error {
+		j.Total.Add(1)
+		state, err := fermata.Inspect(s, "t").State(ctx)
+		if durable, _ := strconv.Atoi(string(state.State["total"])); item-durable > 3 {
+			t.Errorf("task %d started with %d durable", item, durable)
+		}
+		return err
+	}).Thread(slowStore{s}, "t").With(fermata.Options{Durability: fermata.Sync, Concurrency: 3}).Run(t.Context(), nil))(t)
+}
+
+type slowStore struct{ store.Store }
+
+func (s slowStore) Append(ctx context.Context, lease store.Lease, batch store.Batch) error {
+	time.Sleep(time.Millisecond)
+	return s.Store.Append(ctx, lease, batch)
 }

@@ -19,8 +19,7 @@ func (l *level) step(ctx context.Context) (journal.Outcome, error) {
 	if actions := l.frame.Tasks; len(actions) > 1 {
 		ran, last = l.runAll(ctx)
 	} else if runnable(&actions[0]) {
-		l.slots.take()
-		last = l.runTask(ctx, &actions[0])
+		last = l.runOne(ctx, &actions[0])
 		ran[0] = last
 	}
 	outcome, err := l.judge(ctx, ran)
@@ -50,6 +49,12 @@ func runnable(a *journal.Action) bool {
 	return a.Outcome != journal.Done && a.Outcome != journal.Paused
 }
 
+func (l *level) runOne(ctx context.Context, action *journal.Action) *task {
+	l.slots.take()
+	defer l.slots.give()
+	return l.runTask(ctx, action)
+}
+
 // runAll runs the step's tasks side by side. It returns their last attempts, by
 // task, and the one that ended last, which is left for the caller to announce.
 func (l *level) runAll(ctx context.Context) (ran []*task, last *task) {
@@ -63,6 +68,7 @@ func (l *level) runAll(ctx context.Context) (ran []*task, last *task) {
 	ran = make([]*task, len(actions))
 	var ended atomic.Int64
 	l.slots.each(len(ready), func(n int) {
+		defer l.slots.give() // in Sync a task counts as running until it is durable
 		t := l.runTask(ctx, &actions[ready[n]])
 		ran[ready[n]] = t
 		if ended.Add(1) == int64(len(ready)) {

@@ -35,9 +35,8 @@ type watched struct {
 }
 
 // runTask runs a task through its retries and its error handler, and returns the
-// last attempt. The caller has taken a slot for it.
+// last attempt. The caller holds a slot for it.
 func (l *level) runTask(ctx context.Context, action *journal.Action) *task {
-	defer l.slots.give()
 	n, err := l.program.node(action.Name)
 	if err != nil || ctx.Err() != nil {
 		return l.unstarted(ctx, action, err)
