@@ -60,13 +60,13 @@ func (s *session) summarize(done string, counts map[string]int) {
 	if s.log.Status(""); s.json {
 		return
 	}
-	summary := strings.ToUpper(done[:1]) + done[1:] + " " + plural(counts[done], "thread")
+	parts := []string{strings.ToUpper(done[:1]) + done[1:] + " " + plural(counts[done], "thread")}
 	for _, other := range []string{"skipped", "failed"} {
 		if counts[other] > 0 {
-			summary += fmt.Sprintf("; %d %s", counts[other], other)
+			parts = append(parts, fmt.Sprintf("%d %s", counts[other], other))
 		}
 	}
-	s.log.Printf("%s.\n", summary)
+	s.log.Printf("%s.\n", strings.Join(parts, "; "))
 }
 
 // removal holds the flags of a command that cannot be undone.
@@ -93,7 +93,7 @@ func (r *removal) run(ctx context.Context, s *session, named []string, done stri
 				s.log.Status("")
 				s.out.Printf("%s\n", term.Line(thread))
 			}
-			return nil
+			return s.out.Err()
 		}
 	} else if chosen && len(threads) > 0 && !r.yes {
 		if err := s.confirm(ctx, len(threads)); err != nil {

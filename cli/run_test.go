@@ -92,7 +92,7 @@ func TestReplayAndFork(t *testing.T) {
 		}
 		sh.run(4, "replay", "gate", "999")
 		sh.run(2, "replay", "gate", "latest")
-		sh.run(2, "fork", "gate", "2", "verison=2").prints(`version, count, notes`)
+		sh.run(2, "fork", "gate", "2", "release=2").prints(`version, count, notes`)
 	})
 }
 
