@@ -135,10 +135,12 @@ func onSQLite(t *testing.T) shell {
 func onPostgres(t *testing.T) shell { return inProcess(t, testenv.Database(t)) }
 
 // onServer has no graphs of its own, like the fermata command.
-func onServer(t *testing.T) shell {
+func onServer(t *testing.T) shell { return onLimitedServer(t, 0) }
+
+func onLimitedServer(t *testing.T, bodyBytes int) shell {
 	w := newWorld(t)
 	config := server.Config{Store: memory.New(), Graphs: map[string]fermata.AnyGraph{}, APIKeys: []string{"sesame"}, Logger: slog.New(slog.DiscardHandler)}
-	config.Limits.BodyBytes = 1 << 20
+	config.Limits.BodyBytes = bodyBytes
 	for _, graph := range w.graphs {
 		config.Graphs[graph.Name()] = graph
 	}

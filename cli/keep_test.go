@@ -14,7 +14,7 @@ import (
 )
 
 func TestThreadsMoveBetweenAStoreAndAServer(t *testing.T) {
-	store, server, file := onSQLite(t), onServer(t), filepath.Join(t.TempDir(), "backup.jsonl")
+	store, server, file := onSQLite(t), onLimitedServer(t, 16<<10), filepath.Join(t.TempDir(), "backup.jsonl")
 	store.run(3, "run", "outer", "-t", "a/b", "version=1", "--metadata", "n:=1")
 	store.run(0, "run", "chat", "-t", "..", "hello")
 	store.run(0, "export", "--all", "-o", file).prints(`Exported 2 threads`)
@@ -39,7 +39,7 @@ func TestThreadsMoveBetweenAStoreAndAServer(t *testing.T) {
 	server.run(0, "resume", "a/b", "yes")
 	equal(t, "notes", server.field("a/b", "notes"), `["planned 1","shipped 1"]`)
 
-	store.run(3, "run", "gate", "-t", "large", "version="+strings.Repeat("x", 1<<20))
+	store.run(3, "run", "gate", "-t", "large", "version="+strings.Repeat("x", 16<<10))
 	server.stdin = store.run(0, "export", "large").out.String()
 	server.run(5, "import", "-").prints(`over the limit.*--store`)
 }
