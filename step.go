@@ -59,7 +59,7 @@ func (l *level) runOne(ctx context.Context, action *journal.Action) *task {
 // task, and the one that ended last, which is left for the caller to announce.
 func (l *level) runAll(ctx context.Context) (ran []*task, last *task) {
 	actions := l.frame.Tasks
-	var ready []int
+	ready := make([]int, 0, len(actions))
 	for i := range actions {
 		if runnable(&actions[i]) {
 			ready = append(ready, i)

@@ -73,6 +73,19 @@ func MarshalValue(v reflect.Value) (json.RawMessage, error) {
 	return data, nil
 }
 
+// MarshalElement returns the JSON array that holds v alone.
+func MarshalElement(v reflect.Value) (json.RawMessage, error) {
+	data, ok := appendSimple(append(make([]byte, 0, 16), '['), v)
+	if !ok {
+		element, err := MarshalValue(v)
+		if err != nil {
+			return nil, err
+		}
+		data = append(data, element...)
+	}
+	return append(data, ']'), nil
+}
+
 // Encode appends v to dst as encoding/json would, with no checks and without
 // escaping HTML.
 func Encode(dst []byte, v any) (_ []byte, err error) {
@@ -181,11 +194,6 @@ func appendSimple(dst []byte, v reflect.Value) ([]byte, bool) {
 	case reflect.TypeFor[string]():
 		if text := v.String(); len(text) < MaxBytes/8 && utf8.ValidString(text) {
 			return AppendString(slices.Grow(dst, len(text)+len(`""]`)), text), true
-		}
-	case reflect.TypeFor[[]int](), reflect.TypeFor[[]string]():
-		if v.Len() == 1 {
-			dst, ok := appendSimple(append(dst, '['), v.Index(0))
-			return append(dst, ']'), ok
 		}
 	}
 	return dst, false

@@ -20,7 +20,7 @@ func apply(old value, ops []Op) (next value, used int, err error) {
 	case Merge:
 		next = old
 	case Append:
-		next, err = appendTo(old, op)
+		return appendTo(old, ops)
 	case Add:
 		next, err = addInt(numberOf(old), op.Value)
 	case AddFloat:
@@ -35,12 +35,12 @@ func apply(old value, ops []Op) (next value, used int, err error) {
 	return next, 1, err
 }
 
-func appendTo(old value, op Op) (value, error) {
+func appendTo(old value, ops []Op) (next value, used int, err error) {
 	a, err := asArray(old)
-	if err != nil {
-		return nil, err
+	for ; err == nil && used < len(ops) && ops[used].Kind == Append && ops[used].Field == ops[0].Field; used++ {
+		a, err = a.extend(ops[used].Value)
 	}
-	return a.extend(op.Value)
+	return a, used, err
 }
 
 func changeMember(old value, op Op) (value, error) {

@@ -19,15 +19,17 @@ type Doc struct {
 func (d Doc) Apply(ops []Op) (Doc, error) {
 	for len(ops) > 0 {
 		field := ops[0].Field
-		old, _ := d.fields.Get(field)
-		next, used, err := apply(old, ops)
-		if err != nil {
-			return Doc{}, fmt.Errorf("%s on field %q: %w", ops[0].Kind, field, err)
+		current, _ := d.fields.Get(field)
+		for len(ops) > 0 && ops[0].Field == field {
+			next, used, err := apply(current, ops)
+			if err != nil {
+				return Doc{}, fmt.Errorf("%s on field %q: %w", ops[0].Kind, field, err)
+			}
+			current, ops = next, ops[used:]
 		}
-		if next != nil {
-			d.fields = d.fields.Put(field, next)
+		if current != nil {
+			d.fields = d.fields.Put(field, current)
 		}
-		ops = ops[used:]
 	}
 	return d, nil
 }

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -110,18 +111,14 @@ func (m *Machine) enter(call *Action, e *Entry) (err error) {
 // advance ends the step, keeping what its finished tasks did, and begins the next.
 func (f *Frame) advance(r *Record) (err error) {
 	f.fold()
-	contested := f.Contested()
 	f.Exit = nil
 	for i := range f.Tasks {
 		if task := &f.Tasks[i]; task.Outcome == Done {
-			if err := f.write(delta.Without(task.Writes, contested)); err != nil {
-				return err
-			}
 			f.Memory.add(task.Memory)
 			f.Exit = append(f.Exit, task.Exit...)
 		}
 	}
-	if err := f.write(r.Ops); err != nil {
+	if err := cmp.Or(f.write(f.pending()), f.write(r.Ops)); err != nil {
 		return err
 	}
 	f.State, err = f.State.Apply(r.Merged)

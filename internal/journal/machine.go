@@ -200,11 +200,18 @@ func (f *Frame) numberTasks() {
 		f.Tasks[0].owner = f
 		return
 	}
-	seen := map[string]int{}
+	seen := map[string]int{} // for the nodes before the current run of one name
 	for i := range f.Tasks {
 		task := &f.Tasks[i]
-		task.owner, task.index, task.occurrence = f, i, seen[task.Name]
-		seen[task.Name]++
+		if task.owner, task.index = f, i; i == 0 {
+			continue
+		}
+		if previous := &f.Tasks[i-1]; previous.Name == task.Name {
+			task.occurrence = previous.occurrence + 1
+		} else {
+			seen[previous.Name] = previous.occurrence + 1
+			task.occurrence = seen[task.Name]
+		}
 	}
 }
 

@@ -31,14 +31,18 @@ func (f *Frame) Contested() (fields []string) {
 }
 
 // View returns the state with the edits and the finished tasks' writes.
-func (f *Frame) View() (doc delta.Doc, err error) {
-	doc, contested := f.State, f.Contested()
-	for i := range f.Tasks {
-		if doc, err = doc.Apply(delta.Without(f.Tasks[i].Writes, contested)); err != nil {
-			return doc, err
-		}
+func (f *Frame) View() (delta.Doc, error) { return f.State.Apply(f.pending()) }
+
+// pending returns the finished tasks' writes that apply, in task order.
+func (f *Frame) pending() []delta.Op {
+	if len(f.Tasks) == 1 {
+		return f.Tasks[0].Writes
 	}
-	return doc, nil
+	ops := make([]delta.Op, 0, len(f.Tasks))
+	for i := range f.Tasks {
+		ops = append(ops, f.Tasks[i].Writes...)
+	}
+	return delta.Without(ops, f.Contested())
 }
 
 // Open iterates over the frame's open questions, at any depth.

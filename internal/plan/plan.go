@@ -120,7 +120,7 @@ func (g *Graph) Arrive(backlog Backlog, node string) Backlog {
 // Order sorts tasks in place into task order: each node once, by name, and then
 // the sends as they were made.
 func Order(tasks []Task) []Task {
-	if len(tasks) < 2 {
+	if len(tasks) < 2 || !slices.ContainsFunc(tasks, func(task Task) bool { return task.Item == nil }) {
 		return tasks
 	}
 	slices.SortStableFunc(tasks, func(a, b Task) int {

@@ -96,6 +96,10 @@ func (l *List[T]) settle() { l.items.Settle() }
 
 // marshalArray always gives an array, where encoding/json gives base64 for bytes.
 func marshalArray[T any](items []T) (json.RawMessage, error) {
+	if len(items) == 1 { // the usual write
+		data, err := codec.MarshalElement(reflect.ValueOf(&items[0]).Elem())
+		return data, under("[0]", err)
+	}
 	if reflect.TypeFor[T]().Kind() != reflect.Uint8 {
 		return codec.Marshal(items)
 	}

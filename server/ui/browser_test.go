@@ -58,16 +58,14 @@ func deployGate(p *page) {
 	p.click(anchor("rollout-42"))
 	p.sees(status("Done"))
 
-	// The manifest now has v2.3, so it takes another version to be asked again.
 	p.click(anchor("History"))
 	p.click(row(1, "Before tools"))
 	p.sees(panel("Changes") + text(deploygate.Reviewer))
 	p.click(button("Fork…"))
-	p.fill(control("Arguments of reviewer"), `{"version":"v2.4"}`)
 	p.click(button("Fork and run"))
 	p.lacks("//dialog")
 	p.click(anchor("Show the question"))
-	p.sees(`//mark[.='v2.4']`)
+	p.sees(text(deploygate.Unchanged)) // the first branch has already changed the manifest
 	p.click(button("Reject…"))
 	p.fill(control("Reason (optional)"), "Not today")
 	p.click(button("Reject"))

@@ -87,6 +87,9 @@ func code(request string, results []llm.Message) (llm.Message, error) {
 	if len(results) == 1 {
 		return call(draftTool, c), nil
 	}
+	if results[1].Text == Unchanged {
+		return llm.Assistant(Unchanged), nil
+	}
 	return llm.Assistant(fmt.Sprintf(drafted, cmp.Or(c.Image, images[0].Name), version)), nil
 }
 

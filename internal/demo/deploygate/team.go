@@ -5,7 +5,6 @@ package deploygate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"strings"
 
 	"github.com/fermata/fermata"
@@ -98,10 +97,8 @@ func (w *Workspace) describe(ctx context.Context, c Change) (string, error) {
 		return "", agent.Fatal(err) // the answer is kept until the file is mended
 	}
 	// After a crash in the middle of applying, the change is made but not recorded.
-	if diff := cmp.Or(now, first); diff != "" {
-		return diff, nil
-	}
-	return "", errors.New(Unchanged) //nolint:staticcheck // a sentence for the user
+	// On a branch from before an approval there is no diff at all, and it asks even so.
+	return cmp.Or(now, first, Unchanged), nil
 }
 
 func (w *Workspace) apply(ctx context.Context, c Change) (string, error) {
@@ -130,7 +127,7 @@ func Request(s agent.State) string {
 
 // Outcome returns [Applied], [Cancelled] or [Unchanged], or "" if the last
 // request came to none of them. It goes by what the reviewer's tool did, not by
-// what a model says of it.
+// what a model says of that.
 func Outcome(s agent.State) string {
 	_, results := turn(s.Messages.Slice())
 	return outcome(results)
@@ -139,13 +136,13 @@ func Outcome(s agent.State) string {
 func outcome(results []llm.Message) (outcome string) {
 	for _, m := range results {
 		switch {
+		case m.Name == Coder && strings.HasPrefix(m.Text, Unchanged):
+			outcome = Unchanged
 		case m.Name != Reviewer:
 		case !m.IsError:
 			return Applied
 		case agent.Rejected(m):
 			outcome = Cancelled
-		case strings.HasPrefix(m.Text, Unchanged):
-			outcome = Unchanged
 		}
 	}
 	return outcome
