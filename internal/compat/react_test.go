@@ -173,9 +173,24 @@ func (p *page) do(actions ...chromedp.Action[chromedp.Void]) {
 	must(p.t, chromedp.Do(p.tab, actions...))
 }
 
+// press works by scripts, since chromedp's own actions race with a page that changes.
 func (p *page) press(button, typed string) {
 	p.t.Helper()
-	p.do(chromedp.SendKeys(chromedp.CSS("input"), typed), chromedp.Click(chromedp.CSS("#"+button)))
+	for _, script := range []string{
+		`(id, text) => {
+			const input = document.querySelector("input");
+			input?.focus();
+			return !!input && (text === "" || document.execCommand("insertText", false, text));
+		}`,
+		`id => {
+			const button = document.getElementById(id);
+			return !!button && !button.disabled && (button.click(), true);
+		}`,
+	} {
+		_, err := chromedp.Run(p.tab, chromedp.PollFunction[bool](script,
+			chromedp.WithPollingArgs(button, typed), chromedp.WithPollingMutation(), chromedp.WithPollingTimeout(patience)))
+		must(p.t, err)
+	}
 }
 
 func (p *page) shows(lines ...string) {
@@ -201,7 +216,7 @@ func (p *page) await(condition string, lines []string) {
 		chromedp.WithPollingArgs(want), chromedp.WithPollingMutation(), chromedp.WithPollingTimeout(patience),
 	))
 	if err != nil {
-		text, _ := chromedp.Run(p.tab, chromedp.TextContent(chromedp.CSS("pre")))
+		text, _ := chromedp.Run(p.tab, chromedp.Evaluate[string]("document.body.innerText"))
 		p.t.Fatalf("%v\nwaited until %s, with want:\n%s\n\nand text:\n%s", err, condition, want, text)
 	}
 }

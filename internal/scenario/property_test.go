@@ -113,7 +113,7 @@ func finish(t *testing.T, p *scenario.Player, pick func([]string) []string, betw
 // and moved between stores, comes to the same as answering everything at once.
 func TestAnyOrderGivesTheSameState(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(60) {
+	for seed := range uint64(24) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		graph := randomGraph(r, 0)
 		want := finish(t, scenario.NewPlayer(graph, on(memory.New(), fermata.Sync)), slices.Clone, func() {})

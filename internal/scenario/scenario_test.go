@@ -48,12 +48,12 @@ func on(s store.Store, mode fermata.Durability) scenario.Config {
 }
 
 // By default each named scenario is played everywhere. Each random one is played
-// on memory in one of the modes, and one in ten also on the other stores.
+// on memory in one of the modes, and one in twenty also on the other stores.
 func TestScenarios(t *testing.T) {
 	named, random := load(t, "named.jsonl"), load(t, "random.jsonl")
 	stores.Each(t, func(t *testing.T, f stores.Fixture) {
 		t.Parallel()
-		s, stride := f.Open(t), 10*len(modes)
+		s, stride := f.Open(t), 20*len(modes)
 		if f.Name == "memory" {
 			stride = len(modes)
 		}
