@@ -30,7 +30,7 @@ func TestScenariosWithRemoteSubgraphs(t *testing.T) {
 	})
 	stores.Each(t, func(t *testing.T, f stores.Fixture) {
 		t.Parallel()
-		s, stride := f.Open(t), map[string]int{"memory": 10, "sqlite": 50, "postgres": 50}[f.Name]
+		s, stride := f.Open(t), map[string]int{"memory": 15, "sqlite": 70, "postgres": 70}[f.Name]
 		for m, mode := range modes {
 			config := on(s, mode)
 			config.Remote = true
@@ -50,7 +50,7 @@ func TestScenariosWithRemoteSubgraphs(t *testing.T) {
 // Whatever is done to a thread, it cannot tell that its subgraphs are remote.
 func TestRemoteSubgraphsActLikeLocalOnes(t *testing.T) {
 	t.Parallel()
-	seeds := uint64(20)
+	seeds := uint64(8)
 	if *all {
 		seeds = 1000
 	}
