@@ -56,7 +56,7 @@ func TestNativeLists(t *testing.T) {
 }
 
 func TestNativeHistoryAndDiff(t *testing.T) {
-	onEachStore(t, server.Config{}, func(t *testing.T, a api) {
+	onEachStore(t, server.Config{}, func(_ *testing.T, a api) {
 		thread := a.runOn("t", "nested", `'input':{'big':18446744073709551615}`)
 		a.do(thread+"/snapshot", "").has("status", `'paused'`).has("values.big", `18446744073709551615`).
 			has("tasks.0.subgraphs.0.next", `['ask']`)

@@ -72,7 +72,7 @@ func (r *reply) extend(p *part, delta sdk.MessageStreamEventUnionDelta) {
 }
 
 func (r *reply) message() llm.Message {
-	m := llm.Message{Role: llm.RoleAssistant, Model: string(r.head.Model), Usage: usage(r.head.Usage)}
+	m := llm.Message{Role: llm.RoleAssistant, Model: r.head.Model, Usage: usage(r.head.Usage)}
 	for _, p := range r.parts {
 		switch p.start.Type {
 		case "text":

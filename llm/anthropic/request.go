@@ -21,7 +21,7 @@ type block = sdk.ContentBlockParamUnion
 
 func (m *Model) params(req llm.Request) (sdk.MessageNewParams, error) {
 	p := sdk.MessageNewParams{
-		Model:     sdk.Model(m.config.Model),
+		Model:     m.config.Model,
 		MaxTokens: int64(cmp.Or(m.config.MaxTokens, defaultMaxTokens)),
 	}
 	if p.Model == "" {

@@ -39,9 +39,9 @@ func TestInChromium(t *testing.T) {
 		{"chat streams tokens", streamingChat},
 		{"long lists are paged, and the keyboard gets around", pagesAndKeys},
 	} {
-		t.Run(test.name, func(t *testing.T) { test.run(open(t, chromium, nil)) })
+		t.Run(test.name, func(t *testing.T) { test.run(open(chromium, t, nil)) })
 	}
-	t.Run("a server with keys and no graphs", func(t *testing.T) { lockedAndReadOnly(t, chromium) })
+	t.Run("a server with keys and no graphs", func(t *testing.T) { lockedAndReadOnly(chromium, t) })
 }
 
 func deployGate(p *page) {
@@ -305,9 +305,9 @@ func pagesAndKeys(p *page) {
 	p.sees(text("Not found"))
 }
 
-func lockedAndReadOnly(t *testing.T, chromium context.Context) {
+func lockedAndReadOnly(chromium context.Context, t *testing.T) {
 	const key = "open-sesame"
-	p := open(t, chromium, func(config *server.Config) { config.Graphs, config.APIKeys = nil, []string{key} })
+	p := open(chromium, t, func(config *server.Config) { config.Graphs, config.APIKeys = nil, []string{key} })
 	p.run("chat", "t", `{"messages":[{"id":"1","role":"user","text":"publish this"}]}`)
 	p.visit("threads/t/chat")
 	p.fill("//input", "wrong"+kb.Enter)

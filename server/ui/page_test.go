@@ -39,7 +39,7 @@ type page struct {
 	requested *sync.Map
 }
 
-func open(t *testing.T, chromium context.Context, adjust func(*server.Config)) *page {
+func open(chromium context.Context, t *testing.T, adjust func(*server.Config)) *page {
 	t.Helper()
 	gate := make(chan struct{})
 	p := &page{t: t, store: memory.New(), graphs: graphs(t, gate), release: func() { close(gate) }, requested: &sync.Map{}}
