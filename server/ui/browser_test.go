@@ -75,7 +75,7 @@ func deployGate(p *page) {
 	p.click(row(1, "Finished", "Old branch") + `[@data-branch=0]`)
 	p.sees(panel("Changes") + text(deploygate.Applied))
 	p.click(row(1, "Finished", "Current") + `[@data-branch!=0]`)
-	p.sees(panel("Changes")+text(deploygate.Cancelled), row(1, "Fork"))
+	p.sees(panel("Changes")+text(deploygate.Cancelled), row(1, "Replay")) // a fork that edits nothing
 	p.click(anchor("Chat"))
 	p.sees(`//summary[code='reviewer']/*[.='Rejected']`)
 }
