@@ -67,7 +67,7 @@ func TestF9ASubgraphHandsBackOnlyItsOwnWrites(t *testing.T) {
 		for _, update := range eventsOf[fermata.UpdateEvent](events) {
 			updates[update.Task.Path.String()] = update.Writes
 		}
-		equal(t, updates["s"], []fermata.Write{{Field: "log", Op: "append", Value: []byte(`["s10 [p]"]`)}})
+		equal(t, updates["s"], []fermata.Write{{Field: "log", Op: fermata.OpAppend, Value: []byte(`["s10 [p]"]`)}})
 		equal(t, len(updates["t/child"]), 2)
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/fermata/fermata/internal/delta"
 	"github.com/fermata/fermata/internal/journal"
 )
 
@@ -117,21 +116,6 @@ func (p Path) String() string {
 
 func pathOf(hops []journal.Hop) Path {
 	return convert(hops, func(hop journal.Hop) Hop { return Hop(hop) })
-}
-
-// Write is one operation on one field, in its stored form.
-type Write struct {
-	Field string
-	// Op is "set" for a plain field, and "reset" for replacing any other. The rest
-	// are "append" (List; Value is an array), "upsert" and "remove" (Keyed), "put"
-	// and "delete" (Map), "add" and "addf" (Sum), and "merge" (Reduced).
-	Op    string
-	Key   string
-	Value json.RawMessage
-}
-
-func writesOf(ops []delta.Op) []Write {
-	return convert(ops, func(op delta.Op) Write { return Write{op.Field, string(op.Kind), op.Key, op.Value} })
 }
 
 // convert maps a slice, keeping an empty one nil.

@@ -220,7 +220,7 @@ func ExamplePrune() {
 	check(err)
 
 	cutoff := time.Now().Add(time.Hour)
-	idle := store.Filter{Statuses: []string{string(fermata.StatusDone)}, UpdatedBefore: cutoff}
+	idle := store.Filter{Statuses: []fermata.Status{fermata.StatusDone}, UpdatedBefore: cutoff}
 	for thread, err := range fermata.Threads(ctx, db, idle) {
 		check(err)
 		check(fermata.Prune(ctx, db, thread.ID, 1))

@@ -9,10 +9,11 @@ import (
 	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/delta"
 	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/store"
 )
 
 // Status says how a thread stands.
-type Status string
+type Status = store.Status
 
 // The statuses of a thread.
 const (
@@ -116,7 +117,7 @@ func snapshotOf[S any](root *program, m *journal.Machine, f *journal.Frame) (Sna
 		p = root.find(f)
 	}
 	s := Snapshot[S]{
-		Status: Status(m.Status(f)), RunID: m.Run.ID, Checkpoint: checkpointOf(m.Moment(f)),
+		Status: m.Status(f), RunID: m.Run.ID, Checkpoint: checkpointOf(m.Moment(f)),
 		Interrupts: interruptsOf(m.Interrupts(f.Open())),
 	}
 	if f.Caller() == nil {

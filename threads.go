@@ -39,7 +39,7 @@ func statusOf(thread store.Thread) Status {
 	if thread.Status == journal.StatusRunning && !thread.Leased {
 		return StatusStopped // its writer died
 	}
-	return cmp.Or(Status(thread.Status), StatusDone)
+	return cmp.Or(thread.Status, StatusDone)
 }
 
 // Threads iterates over the threads that match a filter, a page at a time. The

@@ -31,7 +31,7 @@ func TestF21FilterKeysAreData(t *testing.T) {
 			equal(t, listed(t, s, store.Filter{Metadata: store.Metadata{key: []byte("1")}}), nil)
 		}
 		ok(workflow(t, "gate", asks("q")).Thread(s, "paused").Run(t.Context(), nil))(t)
-		equal(t, listed(t, s, store.Filter{Statuses: []string{string(fermata.StatusPaused)}}), []string{"paused"})
+		equal(t, listed(t, s, store.Filter{Statuses: []fermata.Status{fermata.StatusPaused}}), []string{"paused"})
 		equal(t, listed(t, s, store.Filter{Graph: "g", Limit: 2}), []string{"a.b", "it's"})
 	})
 }

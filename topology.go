@@ -22,11 +22,23 @@ type Topology struct {
 // Field describes a field of a graph's state.
 type Field struct {
 	Name string
-	// Kind is "plain", "list", "keyed", "map", "sum" or "reduced".
-	Kind string
+	Kind FieldKind
 	// Schema is the JSON Schema of its value.
 	Schema json.RawMessage
 }
+
+// FieldKind says how a [Field] takes writes.
+type FieldKind string
+
+// The kinds of field.
+const (
+	FieldPlain   FieldKind = "plain"
+	FieldList    FieldKind = "list"
+	FieldKeyed   FieldKind = "keyed"
+	FieldMap     FieldKind = "map"
+	FieldSum     FieldKind = "sum"
+	FieldReduced FieldKind = "reduced"
+)
 
 // Node describes a node.
 type Node struct {
@@ -60,7 +72,7 @@ func (g *Graph[S]) Topology() Topology { return g.program.topology() }
 func (p *program) topology() Topology {
 	t := Topology{Name: p.name, Version: p.version, Edges: slices.Clone(p.edges)}
 	for _, field := range p.schema.Fields {
-		t.Fields = append(t.Fields, Field{field.Name, string(field.Kind), schema.For(field.JSONType)})
+		t.Fields = append(t.Fields, Field{field.Name, FieldKind(field.Kind), schema.For(field.JSONType)})
 	}
 	for _, n := range p.order {
 		described := Node{Name: n.name, Worker: n.worker, Deferred: n.deferred}

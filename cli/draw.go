@@ -54,5 +54,5 @@ func (p program) ownGraphs(ctx context.Context) (map[string]fermata.AnyGraph, er
 	defer end()
 	config := server.Config{Store: memory.New(), Logger: quietLogger(term.NewWriter(io.Discard))}
 	err := p.withGraphs(ctx, &config)
-	return config.Graphs, err
+	return byName(config.Graphs), err
 }

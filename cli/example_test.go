@@ -36,7 +36,7 @@ func ExampleMain() {
 func ExampleConfig_setup() {
 	cli.Main(cli.Config{
 		Setup: func(_ context.Context, config *server.Config) error {
-			config.Graphs["greet"] = greeter() // config.Store is open, if the graph needs it
+			config.Graphs = append(config.Graphs, greeter()) // config.Store is open, if the graph needs it
 			config.Options.Interceptors = append(config.Options.Interceptors, telemetry.Traces(telemetry.TraceConfig{}))
 			return nil
 		},

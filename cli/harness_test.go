@@ -139,11 +139,8 @@ func onServer(t *testing.T) shell { return onLimitedServer(t, 0) }
 
 func onLimitedServer(t *testing.T, bodyBytes int) shell {
 	w := newWorld(t)
-	config := server.Config{Store: memory.New(), Graphs: map[string]fermata.AnyGraph{}, APIKeys: []string{"sesame"}, Logger: slog.New(slog.DiscardHandler)}
+	config := server.Config{Store: memory.New(), Graphs: w.graphs, APIKeys: []string{"sesame"}, Logger: slog.New(slog.DiscardHandler)}
 	config.Limits.BodyBytes = bodyBytes
-	for _, graph := range w.graphs {
-		config.Graphs[graph.Name()] = graph
-	}
 	srv := must(server.New(t.Context(), config))(t)
 	web := httptest.NewServer(srv)
 	t.Cleanup(func() {

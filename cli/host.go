@@ -7,6 +7,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,17 +19,20 @@ import (
 
 // withGraphs completes a server's configuration with the program's graphs.
 func (p program) withGraphs(ctx context.Context, config *server.Config) error {
-	config.Graphs = map[string]fermata.AnyGraph{}
-	for _, graph := range p.Graphs {
-		if _, twice := config.Graphs[graph.Name()]; twice {
-			return fmt.Errorf("two graphs are called %q; rename one, or serve it under another key in Setup", graph.Name())
-		}
-		config.Graphs[graph.Name()] = graph
-	}
+	config.Graphs = slices.Clone(p.Graphs)
 	if p.Setup == nil {
 		return nil
 	}
 	return p.Setup(ctx, config)
+}
+
+// byName returns the graphs under their names.
+func byName(graphs []fermata.AnyGraph) map[string]fermata.AnyGraph {
+	named := make(map[string]fermata.AnyGraph, len(graphs))
+	for _, graph := range graphs {
+		named[graph.Name()] = graph
+	}
+	return named
 }
 
 // guest is a store as a passing command uses it, perhaps beside a real server. It

@@ -100,7 +100,7 @@ func (p program) runServer(cmd *cobra.Command, f *serveFlags) (err error) {
 		config.Logger.Warn("threads are kept in memory, and are lost when the server stops; --store keeps them")
 	}
 	return listenAndServe(cmd, config, f.addr, func(out *term.Writer, address string) {
-		graphs := slices.Sorted(maps.Keys(config.Graphs))
+		graphs := slices.Sorted(maps.Keys(byName(config.Graphs)))
 		config.Logger.Info("serving", "url", address, "graphs", graphs)
 		if f.logFormat.String() == "text" {
 			out.Printf("Serving %s\n  Inspector: %s%s\n  API:       %[2]s\n", strings.Join(graphs, ", "), address, inspectorPath)

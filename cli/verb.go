@@ -49,7 +49,7 @@ func (p program) verb(cmd *cobra.Command, need access, prepare func(context.Cont
 func (f runFlags) apply(request remote.RunRequest) remote.RunRequest {
 	request.Strategy, request.Durability = remote.Reject, fermata.Durability(f.durability.String())
 	request.BreakBefore, request.BreakAfter = f.breakBefore, f.breakAfter
-	request.Modes, request.Subgraphs = []string{wire.ModeTasks, wire.ModeMessagesTuple, wire.ModeCustom}, true
+	request.Modes, request.Subgraphs = []remote.Mode{remote.ModeTasks, remote.ModeTokens, remote.ModeCustom}, true
 	if f.stepLimit > 0 {
 		request.Config = map[string]any{"recursion_limit": f.stepLimit}
 	}

@@ -25,6 +25,7 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/wire"
 )
 
@@ -247,7 +248,7 @@ func (c *Client) decode(reply *http.Response, into any) error {
 	case len(bytes.TrimSpace(data)) == 0:
 		return brokenError{io.ErrUnexpectedEOF}
 	}
-	if err := json.Unmarshal(data, into); err != nil {
+	if err := codec.Unmarshal(data, into); err != nil {
 		return fmt.Errorf("the reply to %s is not what a server of graphs would send: %w", reply.Request.URL.Path, err)
 	}
 	return nil

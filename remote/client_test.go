@@ -113,8 +113,8 @@ func TestClientCancelsAndReportsFailures(t *testing.T) {
 	t.Parallel()
 	g := newGate()
 	ctx, c := t.Context(), serve(t, server.Config{Graphs: graphs{
-		"shop":   new(shop).selling(g.pass),
-		"broken": new(shop).selling(func(context.Context, *order) error { return errors.New("out of stock") }),
+		new(shop).selling(g.pass),
+		must(fermata.Workflow("broken", func(context.Context, *order) error { return errors.New("out of stock") })),
 	}})
 	run := must(c.Start(ctx, buying("t")))
 	<-g.entered
@@ -129,7 +129,7 @@ func TestClientCancelsAndReportsFailures(t *testing.T) {
 	_, waited := c.Wait(ctx, broken)
 	_, streamed := collect(c.Stream(ctx, broken))
 	for _, err := range []error{waited, streamed} {
-		if e, ok := errors.AsType[*remote.Error](err); !ok || e.Node != "confirm" || errors.Is(err, fermata.ErrRefused) {
+		if e, ok := errors.AsType[*remote.Error](err); !ok || e.Node != "broken" || errors.Is(err, fermata.ErrRefused) {
 			t.Errorf("got %#v, want the failure of the node", err)
 		}
 	}
@@ -172,7 +172,7 @@ func TestStreamMendsItsConnection(t *testing.T) {
 	c := serveShop(t, s.selling(asking()), cutStreams)
 	for _, thread := range []string{"t", ""} {
 		run := buying(thread)
-		run.Modes = []string{"updates", "custom"}
+		run.Modes = []remote.Mode{remote.ModeUpdates, remote.ModeCustom}
 		events := must(collect(c.Stream(t.Context(), run)))
 		var names []string
 		for _, event := range events {

@@ -32,25 +32,12 @@ func Decode[S any](values fermata.Values) (state S, err error) {
 	return state, err
 }
 
-// Chunks returns the pieces of a model's reply that an event of the mode
-// "messages-tuple" holds. Any other event has none.
+// Chunks returns the pieces of a model's reply that an event of
+// [ModeTokens] holds. Any other event has none.
 func (e Event) Chunks() []llm.Chunk {
 	var pair [1]chat.Message // the metadata after it is not needed
 	if e.Name != wire.ModeMessages || json.Unmarshal(e.Data, &pair) != nil || !strings.HasPrefix(strings.ToLower(pair[0].Type), "ai") {
 		return nil
 	}
 	return chunksOf(pair[0])
-}
-
-// LocalInterrupts returns a server's open questions in the form that
-// [fermata.QuestionOf] and agent.Approvals take. Their paths have no task IDs.
-func LocalInterrupts(open []Interrupt) []fermata.Interrupt {
-	local := make([]fermata.Interrupt, len(open))
-	for i, q := range open {
-		local[i] = fermata.Interrupt{ID: q.ID, Question: q.Question, Schema: q.Schema, Deadline: q.Deadline}
-		for _, node := range q.Path {
-			local[i].Path = append(local[i].Path, fermata.Hop{Node: node})
-		}
-	}
-	return local
 }

@@ -19,8 +19,8 @@ import (
 func serveSupport() (client *remote.Client, stop func()) {
 	refund := llm.NewTool("refund", "Refund an invoice.", func(context.Context, Invoice) (string, error) { return "refunded", nil })
 	model := llmtest.Script(llm.Assistant("One moment.", llmtest.Call("refund", Invoice{40, "paid"})), llm.Assistant("It is done."))
-	support := must(agent.New(agent.Config{Model: model, Tools: []llm.Tool{agent.Gate(refund)}}))
-	s := must(server.New(context.Background(), server.Config{Graphs: map[string]fermata.AnyGraph{"support": support}, Store: memory.New()}))
+	support := must(agent.New(agent.Config{Name: "support", Model: model, Tools: []llm.Tool{agent.Gate(refund)}}))
+	s := must(server.New(context.Background(), server.Config{Graphs: []fermata.AnyGraph{support}, Store: memory.New()}))
 	web := httptest.NewServer(s)
 	return must(remote.NewClient(remote.Config{URL: web.URL})), func() {
 		_ = s.Shutdown(context.Background())
@@ -35,7 +35,7 @@ func Example_chat() {
 
 	text, _ := json.Marshal("Please refund me.")
 	for event, err := range client.Stream(ctx, remote.RunRequest{
-		Assistant: "support", Thread: "ada", Input: fermata.Values{"messages": text}, Modes: []string{"messages-tuple"},
+		Assistant: "support", Thread: "ada", Input: fermata.Values{"messages": text}, Modes: []remote.Mode{remote.ModeTokens},
 	}) {
 		if err != nil {
 			panic(err)
@@ -51,7 +51,7 @@ func Example_chat() {
 		panic(err)
 	}
 	answers := fermata.Answers{}
-	for _, approval := range agent.Approvals(remote.LocalInterrupts(paused.Interrupts())) {
+	for _, approval := range agent.Approvals(paused.Interrupts()) {
 		answers[approval.ID] = agent.Approve()
 	}
 	res, err := client.Wait(ctx, remote.RunRequest{Assistant: "support", Thread: "ada", Answers: answers})

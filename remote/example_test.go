@@ -27,7 +27,7 @@ func serveBilling() (url string, stop func()) {
 		log.Fatal(err)
 	}
 	s, err := server.New(context.Background(), server.Config{
-		Graphs: map[string]fermata.AnyGraph{"billing": billing}, Store: memory.New(), APIKeys: []string{"secret"},
+		Graphs: []fermata.AnyGraph{billing}, Store: memory.New(), APIKeys: []string{"secret"},
 	})
 	if err != nil {
 		log.Fatal(err)
@@ -89,7 +89,7 @@ func ExampleClient() {
 		panic(err)
 	}
 	for event, err := range client.Stream(ctx, remote.RunRequest{
-		Assistant: "billing", Thread: "order-7", Modes: []string{"updates"},
+		Assistant: "billing", Thread: "order-7", Modes: []remote.Mode{remote.ModeUpdates},
 		Answers: fermata.Answers{paused.Interrupts[0].ID: "paid"},
 	}) {
 		if err != nil {

@@ -51,7 +51,7 @@ func (e *entry) callFermata(ctx context.Context) error {
 
 func (e *entry) fermataRequest(ctx context.Context, memory link.Memory) (r RunRequest, err error) {
 	r = e.request(ctx)
-	r.Modes, r.call = []string{wire.ModeCall}, &wire.Call{Answers: e.Answers}
+	r.Modes, r.call = []Mode{wire.ModeCall}, &wire.Call{Answers: e.Answers}
 	if !e.Asked {
 		if r.call.State, err = e.startingState(memory); err != nil {
 			return r, err
@@ -148,7 +148,7 @@ func (e *entry) forwardFermata(event Event) {
 	case wire.CallUpdate:
 		update := fermata.UpdateEvent{Task: task}
 		for _, write := range remote.Writes {
-			update.Writes = append(update.Writes, fermata.Write(write))
+			update.Writes = append(update.Writes, fermata.Write{Field: write.Field, Op: fermata.Op(write.Op), Key: write.Key, Value: write.Value})
 		}
 		e.caller.Forward(update)
 	case wire.CallTaskEnd:

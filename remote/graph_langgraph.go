@@ -157,7 +157,7 @@ func (c *foreignCall) advance(ctx context.Context, first bool) (started bool, er
 			return false, nil
 		}
 	}
-	r.Modes, r.Metadata[markKey] = []string{wire.ModeCustom, wire.ModeMessagesTuple}, m
+	r.Modes, r.Metadata[markKey] = []Mode{ModeCustom, ModeTokens}, m
 	run, err := c.start(ctx, r)
 	if err != nil {
 		return false, err

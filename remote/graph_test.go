@@ -31,7 +31,7 @@ func TestF10PauseInARemoteGraph(t *testing.T) {
 		s, parents := new(shop), stores.SQLite(t)
 		var c served
 		restart := func() *fermata.Thread[order] {
-			c = serve(t, server.Config{Store: f.Open(t), Graphs: graphs{"shop": s.selling(asking("size?", "ship?"))}})
+			c = serve(t, server.Config{Store: f.Open(t), Graphs: graphs{s.selling(asking("size?", "ship?"))}})
 			return parentOf(c.Client, "shop", "buy").Thread(parents.Open(t), "t")
 		}
 		paused := must(restart().Run(t.Context(), func(o *order) { o.Item = "tea"; o.Log.Append("hello") }))
@@ -88,7 +88,7 @@ func TestAnswersArriveOnceOverABadNetwork(t *testing.T) {
 func TestAnswerOutlastsAServerThatIsDown(t *testing.T) {
 	t.Parallel()
 	s, remotes, parents := new(shop), memory.New(), memory.New()
-	config := server.Config{Store: remotes, Graphs: graphs{"shop": s.selling(asking("size?"))}}
+	config := server.Config{Store: remotes, Graphs: graphs{s.selling(asking("size?"))}}
 	var down atomic.Bool
 	c := serve(t, config, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if down.Load() {
@@ -178,7 +178,7 @@ func TestRemoteGraphHandsOff(t *testing.T) {
 func TestTheCallerAloneAppliesDeadlines(t *testing.T) {
 	t.Parallel()
 	remotes := memory.New()
-	c := serve(t, server.Config{Store: remotes, Graphs: graphs{"shop": new(shop).selling(func(ctx context.Context, o *order) error {
+	c := serve(t, server.Config{Store: remotes, Graphs: graphs{new(shop).selling(func(ctx context.Context, o *order) error {
 		size, err := fermata.AskWith(ctx, "size?", fermata.AskOptions[string]{
 			Schema: []byte(`{"enum":["S","L"]}`), Deadline: time.Unix(1, 0), Default: "<none>",
 		})
@@ -199,7 +199,7 @@ func TestTheCallerAloneTakesAnswers(t *testing.T) {
 	thread := threadOn(c, "buy")
 	must(thread.Run(t.Context(), ordering("tea")))
 	called, _ := onlyThread(t, c.Client)
-	_, err := c.Wait(t.Context(), remote.RunRequest{Assistant: "shop", Thread: called.ID, Answer: []byte(`"S"`)})
+	_, err := c.Wait(t.Context(), remote.RunRequest{Assistant: "shop", Thread: called.ID, Answers: fermata.Answers{called.Interrupts[0].ID: "S"}})
 	if err == nil || !strings.Contains(err.Error(), "answer them there") {
 		t.Fatalf("answering on the remote thread gave %v", err)
 	}

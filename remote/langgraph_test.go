@@ -191,9 +191,9 @@ func testRememberedConversation(t *testing.T, url string) {
 func testClientOnLangGraph(t *testing.T, url string) {
 	ctx, c := t.Context(), clientAt(url)
 	id := must(c.CreateThread(ctx, remote.ThreadOptions{Metadata: map[string]any{"client": true}})).ID
-	run := remote.RunRequest{Assistant: "order", Thread: id, Input: fermata.Values{"item": []byte(`"rice"`)}, Modes: []string{"custom"}}
+	run := remote.RunRequest{Assistant: "order", Thread: id, Input: fermata.Values{"item": []byte(`"rice"`)}, Modes: []remote.Mode{remote.ModeCustom}}
 	equal(t, "custom event", string(must(collect(c.Stream(ctx, run)))[1].Data), `{"quoting":"rice"}`)
-	paused := must(c.Wait(ctx, remote.RunRequest{Assistant: "order", Thread: id, Answer: []byte(`"L"`)}))
+	paused := must(c.Wait(ctx, remote.RunRequest{Assistant: "order", Thread: id, Answers: fermata.Answers{must(c.Thread(ctx, id)).Interrupts[0].ID: "L"}}))
 	equal(t, "question", string(paused.Interrupts[0].Question), `"ship?"`)
 	equal(t, "threads", len(must(collect(c.Threads(ctx, remote.ThreadFilter{Metadata: map[string]any{"client": true}})))), 1)
 	equal(t, "history", len(must(collect(c.History(ctx, id, remote.HistoryOptions{})))), 3)

@@ -22,7 +22,7 @@ import (
 var historySchema = sync.OnceValue(func() json.RawMessage { return schema.For(reflect.TypeFor[[]llm.Message]()) })
 
 func isHistory(field fermata.Field) bool {
-	return field.Kind == "keyed" && bytes.Equal(field.Schema, historySchema())
+	return field.Kind == fermata.FieldKeyed && bytes.Equal(field.Schema, historySchema())
 }
 
 // toLangGraph leaves out nulls, which reducers do not expect, and turns messages into LangChain's.

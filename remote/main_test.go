@@ -36,7 +36,7 @@ type order struct {
 
 type (
 	node   = func(context.Context, *order) error
-	graphs = map[string]fermata.AnyGraph
+	graphs = []fermata.AnyGraph
 )
 
 func ordering(item string) func(*order) { return func(o *order) { o.Item = item } }
@@ -179,7 +179,7 @@ func serve(t *testing.T, config server.Config, around ...middleware) served {
 
 func serveShop(t *testing.T, graph fermata.AnyGraph, around ...middleware) served {
 	t.Helper()
-	return serve(t, server.Config{Graphs: graphs{"shop": graph}}, around...)
+	return serve(t, server.Config{Graphs: graphs{graph}}, around...)
 }
 
 // parentOf returns a graph whose nodes all call a remote one side by side, on its own state.

@@ -54,8 +54,8 @@ const (
 	Rollback Strategy = wire.StrategyRollback  // cancel them, and undo their writes
 )
 
-// RunRequest asks for a run. With no Input, Answers or Answer, the run carries on
-// from where its thread stopped.
+// RunRequest asks for a run. With no Input or Answers, the run carries on from
+// where its thread stopped.
 type RunRequest struct {
 	// Assistant is the ID of an assistant or of a graph. It is required.
 	Assistant string
@@ -67,17 +67,13 @@ type RunRequest struct {
 	Input fermata.Values
 	// Answers resumes the thread, with answers by interrupt ID.
 	Answers fermata.Answers
-	// Answer, unless nil, resumes a thread that has only one open question.
-	Answer json.RawMessage
 	// Edit is written to the state before the thread carries on.
 	Edit fermata.Values
 	// From runs from the checkpoint with this ID, on a new branch.
 	From string
 
-	// Modes are the kinds of event to stream: "values", "updates", "messages-tuple",
-	// "messages", "custom", "tasks", "checkpoints" or "debug". The default is "values".
-	// For tokens, ask for "messages-tuple" and read [Event.Chunks].
-	Modes []string
+	// Modes are the kinds of event to stream. The default is [ModeValues].
+	Modes []Mode
 	// Subgraphs streams the events of subgraphs too.
 	Subgraphs bool
 
@@ -140,12 +136,9 @@ func checkValues(values fermata.Values) error {
 }
 
 func (r *RunRequest) command() (*wire.Command, error) {
-	command := &wire.Command{Resume: r.Answer, Update: wire.Update(r.Edit)}
+	command := &wire.Command{Update: wire.Update(r.Edit)}
 	var err error
 	if len(r.Answers) > 0 {
-		if r.Answer != nil {
-			return nil, errors.New("a run takes Answer or Answers, not both")
-		}
 		// The server would take a map with any other key for a single answer.
 		if command.Resume, err = json.Marshal(r.Answers); err == nil && command.Answers() == nil {
 			err = &Error{Status: http.StatusConflict, Code: string(wire.CodeUnknownInterrupt), Message: "an interrupt's ID is 32 hex digits"}
@@ -189,7 +182,7 @@ type Result struct {
 	// Values are the thread's state. [Decode] gives them a type.
 	Values fermata.Values
 	// Interrupts are the open questions, if the run paused.
-	Interrupts []Interrupt
+	Interrupts []fermata.Interrupt
 }
 
 // Wait starts a run, and waits for it to end or pause. A run that failed is an
@@ -238,7 +231,9 @@ func (c *Client) result(reply *http.Response, run string) (Result, error) {
 	case failure != nil:
 		return result, parseError(failure)
 	case interrupts != nil:
-		err := json.Unmarshal(interrupts, &result.Interrupts)
+		var open questions
+		err := json.Unmarshal(interrupts, &open)
+		result.Interrupts = open.local()
 		return result, err
 	default:
 		return result, nil

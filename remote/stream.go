@@ -17,13 +17,28 @@ import (
 	"github.com/fermata/fermata/remote/internal/sse"
 )
 
+// Mode is a kind of event that a run can stream.
+type Mode string
+
+// The modes.
+const (
+	ModeValues      Mode = wire.ModeValues        // the state after each step
+	ModeUpdates     Mode = wire.ModeUpdates       // what each task wrote
+	ModeTokens      Mode = wire.ModeMessagesTuple // pieces of replies, for [Event.Chunks]
+	ModeMessages    Mode = wire.ModeMessages      // each reply so far, and finished messages
+	ModeCustom      Mode = wire.ModeCustom        // what nodes give to [fermata.Emit]
+	ModeTasks       Mode = wire.ModeTasks         // the start and end of each task
+	ModeCheckpoints Mode = wire.ModeCheckpoints
+	ModeDebug       Mode = wire.ModeDebug // tasks and checkpoints together
+)
+
 // Event is an event of a run, as the server sent it.
 type Event struct {
 	// ID is its place in the run, for [Client.Follow].
 	ID    string `json:"id,omitempty"`
 	RunID string `json:"run_id"`
 	// Name is "metadata" for the first event of a run and "end" for the last. Between
-	// them it is that of a mode, except that "messages-tuple" sends "messages".
+	// them it is that of a mode, except that [ModeTokens] sends "messages".
 	Name string `json:"event"`
 	// Namespace leads to the subgraph that it comes from, as "node:task" for each level.
 	Namespace []string        `json:"namespace,omitempty"`

@@ -20,7 +20,7 @@ func twoApprovals(t *testing.T, bundle bool) (a api, thread string, paused reply
 	echo := llm.NewTool("echo", "Echo.", func(_ context.Context, w words) (string, error) { return w.Text, nil })
 	model := llmtest.Script(llm.Assistant("", llmtest.Call("echo", words{"a"}), llmtest.Call("echo", words{"b"})), llm.Assistant("done"))
 	graph := compiled(agent.New(agent.Config{Model: model, Tools: []llm.Tool{agent.Gate(echo)}}))
-	a = inMemory(t, server.Config{Graphs: map[string]fermata.AnyGraph{"agent": graph}, BundleApprovals: bundle})
+	a = inMemory(t, server.Config{Graphs: []fermata.AnyGraph{graph}, BundleApprovals: bundle})
 	thread = a.thread()
 	return a, thread, a.do("POST "+thread+"/runs/wait", `{'assistant_id':'agent','input':{'messages':['go']}}`)
 }

@@ -189,7 +189,8 @@ func TestOnlyLoopbackWithoutAuthentication(t *testing.T) {
 func TestConfigIsChecked(t *testing.T) {
 	for want, config := range map[string]server.Config{
 		"no Store":    {},
-		"compiled":    {Store: memory.New(), Graphs: map[string]fermata.AnyGraph{"g": (*fermata.Graph[flow])(nil)}},
+		"two graphs":  {Store: memory.New(), Graphs: append(newWorld().graphs(), newWorld().graph("ask"))},
+		"compiled":    {Store: memory.New(), Graphs: []fermata.AnyGraph{(*fermata.Graph[flow])(nil)}},
 		"APIKeys":     {Store: memory.New(), APIKeys: []string{" "}},
 		"origin":      {Store: memory.New(), Origins: []string{"app.example.com"}},
 		"webhook":     {Store: memory.New(), Webhooks: []string{"hooks.example.com"}},

@@ -16,7 +16,7 @@ import (
 )
 
 func benchServer(b *testing.B, f stores.Fixture, graph fermata.AnyGraph) *httptest.Server {
-	s, err := server.New(b.Context(), server.Config{Store: f.Open(b), Graphs: map[string]fermata.AnyGraph{"g": graph}})
+	s, err := server.New(b.Context(), server.Config{Store: f.Open(b), Graphs: []fermata.AnyGraph{graph}})
 	must(b, err)
 	web := httptest.NewServer(s)
 	b.Cleanup(func() {
@@ -41,7 +41,7 @@ func BenchmarkWait(b *testing.B) {
 		for range 50 {
 			clients.Go(func() {
 				for sent.Add(1) <= int64(b.N) {
-					response, err := client.Post(web.URL+"/runs/wait", "", strings.NewReader(`{"assistant_id":"g","input":{"n":1}}`))
+					response, err := client.Post(web.URL+"/runs/wait", "", strings.NewReader(`{"assistant_id":"steps","input":{"n":1}}`))
 					if err != nil {
 						b.Error(err)
 						return

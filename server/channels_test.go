@@ -138,7 +138,8 @@ func TestAStatusWatcherIsToldOfAFinishedRunOnce(t *testing.T) {
 	for range 2 {
 		started, _ := a.commandRun(thread, "run.start", `'assistant_id':'steps','input':{}`)
 		run := started.text("result.run_id")
-		if id := a.subscribe(thread, status).run().ids()[0]; !strings.Contains(id, run) {
+		late := a.subscribe(thread, status)
+		if id := late.run().ids()[0]; !strings.Contains(id, run) {
 			t.Fatalf("the watcher of run %s was sent %s", run, id)
 		}
 		early := a.subscribe(thread, status)
@@ -146,7 +147,10 @@ func TestAStatusWatcherIsToldOfAFinishedRunOnce(t *testing.T) {
 		if id := early.run().ids()[0]; !strings.Contains(id, started.text("result.run_id")) {
 			t.Fatalf("a watcher from before its run was sent %s", id)
 		}
+		// A watcher that lingered would be the one to be told of the next round's run.
 		early.close()
+		late.close()
+		eventually(t, "the watchers have gone", func() bool { return a.open.Load() == 0 })
 		a.do("DELETE "+thread, "")
 	}
 }

@@ -18,9 +18,9 @@ import (
 
 // Config configures a [Server]. Only Store is required.
 type Config struct {
-	// Graphs are served under their keys, which clients use as graph IDs. With
+	// Graphs are served under their names, which clients use as graph IDs. With
 	// none, the server only shows the threads that the store holds.
-	Graphs map[string]fermata.AnyGraph
+	Graphs []fermata.AnyGraph
 	// Store keeps the threads. On SQLite and PostgreSQL it also keeps the runs,
 	// assistants and crons; with any other store those are kept in memory.
 	Store store.Store
@@ -111,9 +111,15 @@ func (c Config) validate() error {
 	if c.Store == nil {
 		problems = append(problems, errors.New("there is no Store; memory.New makes one that needs no set-up"))
 	}
-	for id, graph := range c.Graphs {
-		if store.ValidateID(id) != nil || graph == nil || reflect.ValueOf(graph).IsZero() {
-			problems = append(problems, fmt.Errorf("graph %q needs a name of plain text and a compiled graph", id))
+	named := map[string]bool{}
+	for i, graph := range c.Graphs {
+		switch {
+		case graph == nil || reflect.ValueOf(graph).IsZero():
+			problems = append(problems, fmt.Errorf("Graphs[%d] is not a compiled graph", i))
+		case named[graph.Name()]:
+			problems = append(problems, fmt.Errorf("two graphs are called %q; rename one", graph.Name()))
+		default:
+			named[graph.Name()] = true
 		}
 	}
 	for _, key := range c.APIKeys {

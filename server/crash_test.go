@@ -69,9 +69,9 @@ func beReplica(url string) error {
 	s, err := server.New(ctx, server.Config{
 		Store: threads, Logger: slog.New(slog.DiscardHandler),
 		Options: fermata.Options{Durability: fermata.Sync, LeaseTTL: 2 * time.Second, Interceptors: []fermata.Interceptor{report}},
-		Graphs: map[string]fermata.AnyGraph{
-			"work": w.line("work", "middle", work),
-			"pay": w.beside("pay", nil, func(ctx context.Context, _ *flow) error {
+		Graphs: []fermata.AnyGraph{
+			w.line("work", "middle", work),
+			w.beside("pay", nil, func(ctx context.Context, _ *flow) error {
 				if os.Getenv("HANG") != "" {
 					<-ctx.Done()
 				}

@@ -60,7 +60,7 @@ func (d *driver) mayBeHeld(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	thread, err := d.store.Get(ctx, d.run.Thread)
-	return thread.Status == string(fermata.StatusStopped) || thread.Status == string(fermata.StatusPaused), err
+	return thread.Status == fermata.StatusStopped || thread.Status == fermata.StatusPaused, err
 }
 
 func (d *driver) begin(ctx context.Context, thread store.Thread) (snapshot, error) {

@@ -34,7 +34,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	srv, err := server.New(ctx, server.Config{Graphs: map[string]fermata.AnyGraph{"greeter": graph}, Store: memory.New()})
+	srv, err := server.New(ctx, server.Config{Graphs: []fermata.AnyGraph{graph}, Store: memory.New()})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -70,7 +70,7 @@ func ExampleServer_Serve() {
 			return err
 		}
 		defer store.Close()
-		srv, err := server.New(ctx, server.Config{Graphs: map[string]fermata.AnyGraph{"greeter": graph}, Store: store})
+		srv, err := server.New(ctx, server.Config{Graphs: []fermata.AnyGraph{graph}, Store: store})
 		if err != nil {
 			return err
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/fermata/fermata/store"
 )
 
-// servedGraph is a graph under its ID, with the server's options.
+// servedGraph is a graph with the server's options.
 type servedGraph struct {
 	*fermata.Graph[fermata.Values]
 	id, assistantID string
@@ -20,25 +20,15 @@ type servedGraph struct {
 	shapes          shapes
 }
 
-func newServedGraph(id string, graph *fermata.Graph[fermata.Values]) *servedGraph {
-	g := &servedGraph{Graph: graph, id: id, assistantID: builtInID(id), topology: graph.Topology(), shapes: shapes{}}
+func newServedGraph(graph *fermata.Graph[fermata.Values]) *servedGraph {
+	g := &servedGraph{Graph: graph, id: graph.Name(), assistantID: builtInID(graph.Name()), topology: graph.Topology(), shapes: shapes{}}
 	g.shapes.learn(g.topology)
 	return g
 }
 
 // graphOf returns the graph that a thread belongs to, or nil if it has none or that is not served.
 func (s *Server) graphOf(thread store.Thread) *servedGraph {
-	fits := func(g *servedGraph) bool { return g != nil && cmp.Or(thread.Graph, g.Name()) == g.Name() }
-	if labelled := s.graphs[wire.Object(thread.Metadata).Text(labelGraph)]; fits(labelled) {
-		return labelled
-	}
-	var first *servedGraph
-	for _, g := range s.graphs {
-		if g.Name() == thread.Graph && (first == nil || g.id < first.id) {
-			first = g
-		}
-	}
-	return first
+	return s.graphs[cmp.Or(thread.Graph, wire.Object(thread.Metadata).Text(labelGraph))]
 }
 
 func (s *Server) pathGraph(c *call) (*servedGraph, error) {
@@ -116,10 +106,10 @@ func (s *Server) getSchemas(c *call, _ none) (wire.Schemas, error) {
 	if err != nil {
 		return wire.Schemas{}, err
 	}
-	return schemasOf(graph.id, graph.topology), nil
+	return schemasOf(graph.topology), nil
 }
 
-func schemasOf(id string, t fermata.Topology) wire.Schemas {
+func schemasOf(t fermata.Topology) wire.Schemas {
 	properties := wire.Object{}
 	for _, field := range t.Fields {
 		if properties[field.Name] = field.Schema; isHistory(field) {
@@ -128,7 +118,7 @@ func schemasOf(id string, t fermata.Topology) wire.Schemas {
 	}
 	state := wire.Raw(map[string]any{"title": t.Name, "type": "object", "properties": properties, "additionalProperties": false})
 	anything := json.RawMessage(`{"type":"object"}`)
-	return wire.Schemas{GraphID: id, Input: state, Output: state, State: state, Config: anything, Context: anything}
+	return wire.Schemas{GraphID: t.Name, Input: state, Output: state, State: state, Config: anything, Context: anything}
 }
 
 func (s *Server) getSubgraphs(c *call, _ none) (map[string]wire.Schemas, error) {
@@ -145,7 +135,7 @@ func (s *Server) getSubgraphs(c *call, _ none) (map[string]wire.Schemas, error) 
 				path := prefix + node.Name
 				below := want == "" || strings.HasPrefix(path, want+"|")
 				if path == want || below && recurse || want == "" && prefix == "" {
-					found[path] = schemasOf(child.Name, child)
+					found[path] = schemasOf(child)
 				}
 				visit(child, path+"|")
 			}

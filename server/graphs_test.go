@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 	"sync"
 	"time"
 
@@ -121,15 +122,14 @@ func emitting(from, to int) flowNode {
 	}
 }
 
-func (w *world) graphs() map[string]fermata.AnyGraph {
+func (w *world) graphs() []fermata.AnyGraph {
 	setText := func(ctx context.Context, s *flow) error {
 		info, _ := fermata.Info(ctx)
 		s.Text = info.Node
 		return nil
 	}
 	inner := w.line("inner", "emit", emitting(101, 300))
-	graphs := map[string]fermata.AnyGraph{}
-	for _, graph := range []fermata.AnyGraph{
+	return []fermata.AnyGraph{
 		w.line("steps", "middle", nil),
 		w.line("ask", "ask", asking[string]),
 		w.line("slow", "wait", w.wait),
@@ -158,8 +158,10 @@ func (w *world) graphs() map[string]fermata.AnyGraph {
 		w.beside("pair", asking[int], asking[any]),
 		w.beside("conflict", setText, setText),
 		compiled(chat.New()),
-	} {
-		graphs[graph.Name()] = graph
 	}
-	return graphs
+}
+
+func (w *world) graph(name string) *fermata.Graph[fermata.Values] {
+	graphs := w.graphs()
+	return graphs[slices.IndexFunc(graphs, func(g fermata.AnyGraph) bool { return g.Name() == name })].JSON()
 }

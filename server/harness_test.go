@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,6 +29,8 @@ type api struct {
 	url    string
 	header http.Header
 	server *server.Server
+	// open counts the requests that the server is still serving.
+	open *atomic.Int32
 	*world
 }
 
@@ -56,12 +59,17 @@ func serve(t *testing.T, f stores.Fixture, w *world, config server.Config) api {
 	}
 	s, err := server.New(t.Context(), config)
 	must(t, err)
-	web := httptest.NewServer(s)
+	open := new(atomic.Int32)
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		open.Add(1)
+		defer open.Add(-1)
+		s.ServeHTTP(w, r)
+	}))
 	t.Cleanup(func() {
 		_ = s.Shutdown(t.Context()) // which has ended, so runs that are still going are stopped
 		web.Close()
 	})
-	return api{t: t, url: web.URL, header: http.Header{}, server: s, world: w}
+	return api{t: t, url: web.URL, header: http.Header{}, server: s, open: open, world: w}
 }
 
 func (a api) with(name, value string) api {
@@ -69,6 +77,9 @@ func (a api) with(name, value string) api {
 	a.header.Set(name, value)
 	return a
 }
+
+// patient fails the test that waits for an event which never comes, where the run would hang.
+var patient = &http.Client{Timeout: 2 * time.Minute}
 
 // send takes a request as "METHOD /path" and a body as a format, in which ' stands for ".
 func (a api) send(ctx context.Context, request, body string, args ...any) (*http.Response, error) {
@@ -78,7 +89,7 @@ func (a api) send(ctx context.Context, request, body string, args ...any) (*http
 		return nil, err
 	}
 	r.Header, r.Host = a.header.Clone(), a.header.Get("Host")
-	return http.DefaultClient.Do(r)
+	return patient.Do(r)
 }
 
 func quoted(text string) string { return strings.ReplaceAll(text, "'", `"`) }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -78,7 +79,7 @@ func TestAReaderThatStallsIsDropped(t *testing.T) {
 		}
 		return ctx.Err()
 	}))
-	a := inMemory(t, server.Config{Graphs: map[string]fermata.AnyGraph{"flood": flood}, Limits: server.Limits{Stall: 100 * time.Millisecond}})
+	a := inMemory(t, server.Config{Graphs: []fermata.AnyGraph{flood}, Limits: server.Limits{Stall: 100 * time.Millisecond}})
 	body := quoted(`{'assistant_id':'flood','stream_mode':'custom','on_disconnect':'cancel'}`)
 	a.dial("POST /runs/stream", fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(body), body))
 	<-stopped
@@ -104,8 +105,7 @@ func FuzzRequestBodies(f *testing.F) {
 			f.Add(uint8(i), []byte(quoted(body)))
 		}
 	}
-	graphs := newWorld().graphs()
-	delete(graphs, "slow")
+	graphs := slices.DeleteFunc(newWorld().graphs(), func(g fermata.AnyGraph) bool { return g.Name() == "slow" })
 	f.Fuzz(func(t *testing.T, route uint8, body []byte) {
 		var log bytes.Buffer
 		s, err := server.New(t.Context(), server.Config{

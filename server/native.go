@@ -85,8 +85,8 @@ func (s *Server) listInbox(c *call, _ none) (wire.InboxPage, error) {
 
 func (s *Server) listEntries(c *call, _ none) (wire.ThreadPage, error) {
 	filter, err := c.nativeFilter()
-	filter.Statuses = c.list("status")
-	for _, status := range filter.Statuses {
+	for _, status := range c.list("status") {
+		filter.Statuses = append(filter.Statuses, fermata.Status(status))
 		err = cmp.Or(err, oneOfThese("status", fermata.Status(status),
 			fermata.StatusDone, fermata.StatusRunning, fermata.StatusPaused, fermata.StatusFailed, fermata.StatusStopped))
 	}

@@ -206,7 +206,7 @@ func TestAServerWithNoGraphsStrandsNoRun(t *testing.T) {
 	stores.EachDurable(t, func(t *testing.T, f stores.Fixture) {
 		w := newWorld()
 		a := serve(t, f, w, server.Config{Limits: server.Limits{Running: 1}})
-		viewer := serve(t, f, w, server.Config{Graphs: map[string]fermata.AnyGraph{}})
+		viewer := serve(t, f, w, server.Config{Graphs: []fermata.AnyGraph{}})
 		a.start("", `{'assistant_id':'slow'}`)
 		<-w.waiting
 		thread := a.thread()
@@ -225,7 +225,7 @@ func TestATakeoverRepeatsNoInputAndPassesNoBreakpoint(t *testing.T) {
 	<-w.waiting
 	run := a.do("POST /threads/t/runs", `{'assistant_id':'slow','if_not_exists':'create','input':{'n':1},'interrupt_before':'wait'}`).text("run_id")
 	// While the run is queued, do what a worker would have done before it died.
-	_, err := w.graphs()["slow"].JSON().Thread(f.Open(t), "t").With(fermata.Options{RunID: run, BreakBefore: []string{"wait"}}).
+	_, err := w.graph("slow").Thread(f.Open(t), "t").With(fermata.Options{RunID: run, BreakBefore: []string{"wait"}}).
 		Run(t.Context(), func(v *fermata.Values) { (*v)["n"] = []byte("1") })
 	must(t, err)
 	w.proceed <- struct{}{}

@@ -15,7 +15,7 @@ import (
 
 // statusOf gives LangGraph's name for how a thread stands.
 func (s *Server) statusOf(ctx context.Context, thread store.Thread, hasRun bool) (string, error) {
-	switch status := fermata.Status(thread.Status); {
+	switch status := thread.Status; {
 	case hasRun || status == fermata.StatusRunning && thread.Leased:
 		return wire.ThreadBusy, nil
 	case status == fermata.StatusFailed:
@@ -34,9 +34,9 @@ func (s *Server) statusOf(ctx context.Context, thread store.Thread, hasRun bool)
 }
 
 // storedAs narrows a search by status to the threads that may have it.
-var storedAs = map[string][]string{
-	wire.ThreadInterrupted: {string(fermata.StatusPaused), string(fermata.StatusStopped)},
-	wire.ThreadError:       {string(fermata.StatusFailed)},
+var storedAs = map[string][]fermata.Status{
+	wire.ThreadInterrupted: {fermata.StatusPaused, fermata.StatusStopped},
+	wire.ThreadError:       {fermata.StatusFailed},
 }
 
 var threadOrders = map[string]store.Order{

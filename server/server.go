@@ -61,8 +61,8 @@ func build(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{config: config, store: config.Store, graphs: map[string]*servedGraph{}}
-	for id, graph := range config.Graphs {
-		s.graphs[id] = newServedGraph(id, graph.JSON().With(config.Options))
+	for _, graph := range config.Graphs {
+		s.graphs[graph.Name()] = newServedGraph(graph.JSON().With(config.Options))
 	}
 	worker, graphs := uuid.NewString(), slices.Sorted(maps.Keys(s.graphs))
 	if s.backend, err = openBackend(ctx, config, worker, graphs); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/fermata/fermata/internal/delta"
 	"github.com/fermata/fermata/internal/journal"
 	"github.com/fermata/fermata/internal/link"
+	"github.com/fermata/fermata/internal/native"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/llm"
 )
@@ -100,11 +101,7 @@ func callMode(w *eventWriter) func(fermata.Event) {
 		case fermata.TaskStartEvent:
 			send(e.Task, wire.CallEvent{Kind: wire.CallTaskStart})
 		case fermata.UpdateEvent:
-			update := wire.CallEvent{Kind: wire.CallUpdate}
-			for _, write := range e.Writes {
-				update.Writes = append(update.Writes, wire.Write(write))
-			}
-			send(e.Task, update)
+			send(e.Task, wire.CallEvent{Kind: wire.CallUpdate, Writes: native.WritesOf(e.Writes)})
 		case fermata.TaskEndEvent:
 			end := wire.CallEvent{Kind: wire.CallTaskEnd, Outcome: string(e.Outcome)}
 			if e.Err != nil {

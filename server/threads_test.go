@@ -170,11 +170,11 @@ func TestAServerWithNoGraphsShowsThreads(t *testing.T) {
 	t.Parallel()
 	stores.Each(t, func(t *testing.T, f stores.Fixture) {
 		w := newWorld()
-		_, err := w.graphs()["chat"].JSON().Thread(f.Open(t), "t").Run(t.Context(), func(v *fermata.Values) {
+		_, err := w.graph("chat").Thread(f.Open(t), "t").Run(t.Context(), func(v *fermata.Values) {
 			(*v)["messages"] = []byte(`{"id":"1","role":"user","text":"publish it"}`)
 		})
 		must(t, err)
-		a := serve(t, f, w, server.Config{Graphs: map[string]fermata.AnyGraph{}})
+		a := serve(t, f, w, server.Config{Graphs: []fermata.AnyGraph{}})
 		a.do("POST /threads/search", "").has("*.status", `['interrupted']`).has("0.values.messages.0.content", `'publish it'`)
 		a.do("GET /threads/t/state", "").has("values.messages.*.type", `['human','ai']`).has("interrupts.0.value.action_requests.0.name", `'publish'`)
 		a.do("GET /threads/t/history?limit=1", "").has("0.values.messages.*.type", `['human','ai']`)

@@ -28,7 +28,7 @@ var historySchema = json.RawMessage(`{"type":"array","langgraph_type":"messages"
 	`{"id":{"type":"string"},"type":{"enum":["human","ai","system","tool"]},"content":{"type":["string","array"]}}}}`)
 
 func isHistory(field fermata.Field) bool {
-	return field.Kind == "keyed" && bytes.Equal(field.Schema, messagesSchema())
+	return field.Kind == fermata.FieldKeyed && bytes.Equal(field.Schema, messagesSchema())
 }
 
 func (s shapes) learn(t fermata.Topology) {

@@ -49,7 +49,7 @@ func TestStoresAgreeOnLargeLists(t *testing.T) {
 	for _, filter := range []store.Filter{
 		{Metadata: common},
 		{Graph: "chat", Reverse: true},
-		{Statuses: []string{"idle"}, Metadata: common, Offset: 995},
+		{Statuses: []store.Status{"idle"}, Metadata: common, Offset: 995},
 		{Metadata: common, Asking: true},
 		{UpdatedBefore: time.Now().Add(time.Hour), AfterID: "000010"},
 	} {
@@ -84,7 +84,7 @@ func randomCall(t *testing.T, random *rand.Rand, lease store.Lease, head int64) 
 	for i := range random.Int64N(4) {
 		batch.Records = append(batch.Records, store.Record{Seq: first + i, Data: fmt.Append(nil, first+i)})
 	}
-	compaction := store.Compaction{Before: random.Int64N(head + 2), Summary: batch.Summary}
+	compaction := store.Compaction{Before: random.Int64N(head + 2)}
 	for range random.IntN(3) {
 		compaction.Replace = append(compaction.Replace, store.Record{Seq: head - random.Int64N(4), Data: fmt.Append(nil, random.Int())})
 	}

@@ -7,7 +7,7 @@ type Filter struct {
 	IDs   []string
 	Graph string
 	// Statuses matches any of the given values of [Summary.Status].
-	Statuses []string
+	Statuses []Status
 	// Metadata matches threads that have each key with an equal JSON value.
 	// White space, escapes and the order of members make no difference.
 	Metadata Metadata

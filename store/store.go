@@ -100,15 +100,17 @@ type Compaction struct {
 	Before int64
 	// Replace gives new data to records that stay.
 	Replace []Record
-	// Summary replaces the thread's summary. Nil keeps it.
-	Summary *Summary
 }
+
+// Status says how a thread stands. Package fermata names the values, and a store
+// keeps any.
+type Status string
 
 // Summary is what a thread's writer says about it, so that lists and inboxes
 // need not read journals. A store filters by it and otherwise keeps it as is.
 type Summary struct {
 	Graph  string
-	Status string
+	Status Status
 	// Snapshot is the record from which to start reading to open the thread.
 	Snapshot int64
 	// Stamp changes with every writer, which tells a cached thread from a stale one.

@@ -118,7 +118,7 @@ func TestARunLinksToTheOneThatPaused(t *testing.T) {
 func TestOneTraceAcrossARemoteGraph(t *testing.T) {
 	there, far := tracing(false)
 	srv := must(server.New(t.Context(), server.Config{
-		Store: memory.New(), Graphs: map[string]fermata.AnyGraph{"review": asking()}, Options: using(there), Logger: slog.New(slog.DiscardHandler),
+		Store: memory.New(), Graphs: []fermata.AnyGraph{asking()}, Options: using(there), Logger: slog.New(slog.DiscardHandler),
 	}))
 	web := httptest.NewServer(srv)
 	defer web.Close()

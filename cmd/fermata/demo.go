@@ -57,8 +57,10 @@ func addDeployGate(config *server.Config, dir string) (request string, err error
 	if err != nil {
 		return "", fmt.Errorf("open the workspace: %w", err)
 	}
-	if config.Graphs[deploygate.Name], err = deploygate.New(workspace, deploygate.Scripted()); err != nil {
+	graph, err := deploygate.New(workspace, deploygate.Scripted())
+	if err != nil {
 		return "", err
 	}
+	config.Graphs = append(config.Graphs, graph)
 	return workspace.SampleRequest()
 }

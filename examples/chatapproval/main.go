@@ -89,7 +89,7 @@ func start(ctx context.Context, channel chan<- card) (b *bot, stop func(), err e
 	}
 	b = &bot{url: "http://" + botPort.Addr().String(), apiKey: rand.Text(), secret: rand.Text(), channel: channel}
 	srv, err := server.New(ctx, server.Config{
-		Graphs:        map[string]fermata.AnyGraph{"expense": graph},
+		Graphs:        []fermata.AnyGraph{graph},
 		Store:         memory.New(),
 		APIKeys:       []string{b.apiKey},
 		Webhooks:      []string{b.url + "/webhook"},

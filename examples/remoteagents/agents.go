@@ -28,7 +28,7 @@ func serveAgent(ctx context.Context, name string) (url string, stop func(), err 
 	if err != nil {
 		return "", nil, err
 	}
-	s, err := server.New(ctx, server.Config{Graphs: map[string]fermata.AnyGraph{name: graph}, Store: memory.New()})
+	s, err := server.New(ctx, server.Config{Graphs: []fermata.AnyGraph{graph}, Store: memory.New()})
 	if err != nil {
 		return "", nil, err
 	}

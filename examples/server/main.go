@@ -73,7 +73,7 @@ func run(addr, address, dir string, config server.Config) (err error) {
 	return srv.Serve(ctx, listener)
 }
 
-func graphs(dir string) (map[string]fermata.AnyGraph, error) {
+func graphs(dir string) ([]fermata.AnyGraph, error) {
 	workspace, err := deploygate.Open(dir)
 	if err != nil {
 		return nil, err
@@ -81,5 +81,5 @@ func graphs(dir string) (map[string]fermata.AnyGraph, error) {
 	gate, gateErr := deploygate.New(workspace, deploygate.Scripted())
 	three, shapesErr := shapes.New(nil)
 	agent, chatErr := chat.New()
-	return map[string]fermata.AnyGraph{"deploygate": gate, "shapes": three, "chat": agent}, errors.Join(gateErr, shapesErr, chatErr)
+	return []fermata.AnyGraph{gate, three, agent}, errors.Join(gateErr, shapesErr, chatErr)
 }

@@ -20,7 +20,7 @@ type state struct {
 type node = func(context.Context, *state) error
 
 // graphs are what the clients' tests expect the server to have.
-func graphs(t *testing.T, holds *holds) map[string]fermata.AnyGraph {
+func graphs(t *testing.T, holds *holds) []fermata.AnyGraph {
 	t.Helper()
 	questions := fermata.NewBuilder[state]("questions")
 	questions.Node("first", mark)
@@ -42,14 +42,14 @@ func graphs(t *testing.T, holds *holds) map[string]fermata.AnyGraph {
 		fermata.Emit(ctx, map[string]int{"progress": 50})
 		return mark(ctx, s)
 	}
-	return map[string]fermata.AnyGraph{
-		"steps":     compile(t, chain("steps", []string{"first", "last"}, report, mark)),
-		"question":  compile(t, chain("question", []string{"first", "ask"}, mark, ask)),
-		"held":      compile(t, chain("held", []string{"first", "hold"}, mark, hold)),
-		"failing":   compile(t, chain("failing", []string{"fail"}, fail)),
-		"questions": compile(t, questions),
-		"nested":    compile(t, nested),
-		"chat":      chat(t, holds),
+	return []fermata.AnyGraph{
+		compile(t, chain("steps", []string{"first", "last"}, report, mark)),
+		compile(t, chain("question", []string{"first", "ask"}, mark, ask)),
+		compile(t, chain("held", []string{"first", "hold"}, mark, hold)),
+		compile(t, chain("failing", []string{"fail"}, fail)),
+		compile(t, questions),
+		compile(t, nested),
+		chat(t, holds),
 	}
 }
 
@@ -96,7 +96,7 @@ func chat(t *testing.T, holds *holds) *fermata.Graph[agent.State] {
 	publish := llm.NewTool("publish", "Publish a note.", func(_ context.Context, n note) (string, error) {
 		return "published " + n.Text, nil
 	})
-	graph, err := agent.New(agent.Config{Model: holding{llmtest.Func(reply), holds}, Tools: []llm.Tool{agent.Gate(publish)}})
+	graph, err := agent.New(agent.Config{Name: "chat", Model: holding{llmtest.Func(reply), holds}, Tools: []llm.Tool{agent.Gate(publish)}})
 	must(t, err)
 	return graph
 }

@@ -130,7 +130,7 @@ const (
 )
 
 // Status says how the frame stands when nothing is running.
-func (m *Machine) Status(f *Frame) string {
+func (m *Machine) Status(f *Frame) store.Status {
 	if f == &m.Root && m.Failure != "" || slices.ContainsFunc(f.Tasks, func(task Action) bool { return task.Outcome == Failed }) {
 		return StatusFailed
 	}

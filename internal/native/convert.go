@@ -17,8 +17,11 @@ func pathOf(path fermata.Path) []wire.Hop {
 	return convert(path, func(hop fermata.Hop) wire.Hop { return wire.Hop(hop) })
 }
 
-func writesOf(writes []fermata.Write) []wire.Write {
-	return convert(writes, func(write fermata.Write) wire.Write { return wire.Write(write) })
+// WritesOf converts an update.
+func WritesOf(writes []fermata.Write) []wire.Write {
+	return convert(writes, func(write fermata.Write) wire.Write {
+		return wire.Write{Field: write.Field, Op: string(write.Op), Key: write.Key, Value: write.Value}
+	})
 }
 
 // QuestionOf converts an interrupt.
@@ -48,7 +51,7 @@ func SnapshotOf(s fermata.Snapshot[fermata.Values]) wire.Snapshot {
 func taskOf(t fermata.Task) wire.SnapshotTask {
 	return wire.SnapshotTask{
 		ID: t.ID, Node: t.Node, Item: t.Item, Outcome: string(t.Outcome), Error: t.Error,
-		Writes: writesOf(t.Writes), Subgraphs: convert(t.Subgraphs, SnapshotOf),
+		Writes: WritesOf(t.Writes), Subgraphs: convert(t.Subgraphs, SnapshotOf),
 	}
 }
 
@@ -57,7 +60,7 @@ func ActionOf(a fermata.Action) wire.Action {
 	return wire.Action{
 		RunID: a.RunID, Kind: string(a.Kind), Name: a.Name, Path: pathOf(a.Path), Step: a.Step,
 		Address: a.Address, Parent: a.Parent, Key: a.Key, Attempt: a.Attempt, Outcome: string(a.Outcome), Error: a.Error,
-		Start: a.Start, End: a.End, Value: a.Value, Writes: writesOf(a.Writes), Notes: a.Notes, Usage: usageOf(a),
+		Start: a.Start, End: a.End, Value: a.Value, Writes: WritesOf(a.Writes), Notes: a.Notes, Usage: usageOf(a),
 	}
 }
 
@@ -65,7 +68,9 @@ func ActionOf(a fermata.Action) wire.Action {
 func TopologyOf(t fermata.Topology) wire.Topology {
 	return wire.Topology{
 		Name: t.Name, Version: t.Version,
-		Fields: convert(t.Fields, func(f fermata.Field) wire.TopologyField { return wire.TopologyField(f) }),
+		Fields: convert(t.Fields, func(f fermata.Field) wire.TopologyField {
+			return wire.TopologyField{Name: f.Name, Kind: string(f.Kind), Schema: f.Schema}
+		}),
 		Nodes: convert(t.Nodes, func(n fermata.Node) wire.TopologyNode {
 			return wire.TopologyNode{Name: n.Name, Worker: n.Worker, Deferred: n.Deferred, Subgraphs: convert(n.Subgraphs, TopologyOf)}
 		}),

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -59,7 +61,7 @@ func (h *host) start(ctx context.Context, s store.Store) error {
 	// With the store's type hidden the server queues its runs in memory, so it does
 	// not take itself for a replica of the other players' on the same database.
 	threads := struct{ store.Store }{s}
-	handler, err := server.New(ctx, server.Config{Graphs: h.graphs, Store: threads, Logger: slog.New(slog.DiscardHandler)})
+	handler, err := server.New(ctx, server.Config{Graphs: slices.Collect(maps.Values(h.graphs)), Store: threads, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return err
 	}

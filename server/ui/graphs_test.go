@@ -157,15 +157,15 @@ func counting() *fermata.Graph[counter] {
 	return must(b.Compile())
 }
 
-func graphs(t *testing.T, gate <-chan struct{}) map[string]fermata.AnyGraph {
-	return map[string]fermata.AnyGraph{
-		"deploygate": must(deploygate.New(must(deploygate.Open(t.TempDir())), deploygate.Scripted())),
-		"shapes":     must(shapes.New(nil)),
-		"chat":       must(chat.New()),
-		"expenses":   expenses(gate),
-		"halfway":    halfway(),
-		"survey":     surveys(),
-		"hesitant":   hesitant(gate),
-		"counting":   counting(),
+func graphs(t *testing.T, gate <-chan struct{}) []fermata.AnyGraph {
+	return []fermata.AnyGraph{
+		must(deploygate.New(must(deploygate.Open(t.TempDir())), deploygate.Scripted())),
+		must(shapes.New(nil)),
+		must(chat.New()),
+		expenses(gate),
+		halfway(),
+		surveys(),
+		hesitant(gate),
+		counting(),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -32,7 +33,7 @@ type page struct {
 	tab    context.Context
 	url    string
 	store  store.Store
-	graphs map[string]fermata.AnyGraph
+	graphs []fermata.AnyGraph
 	// release lets the nodes that wait at the gate go on.
 	release func()
 	// requested holds the URL of every request, as its keys.
@@ -152,7 +153,8 @@ func (p *page) run(graph, thread, input string) fermata.Snapshot[fermata.Values]
 }
 
 func (p *page) thread(graph, id string) *fermata.Thread[fermata.Values] {
-	return p.graphs[graph].JSON().Thread(p.store, id).With(fermata.Options{Wait: true})
+	i := slices.IndexFunc(p.graphs, func(g fermata.AnyGraph) bool { return g.Name() == graph })
+	return p.graphs[i].JSON().Thread(p.store, id).With(fermata.Options{Wait: true})
 }
 
 // holds checks the JSON of a field, once whatever is running on the thread has ended.

@@ -156,7 +156,7 @@ func (s *Store) Annotate(ctx context.Context, thread string, patch store.Metadat
 
 // Compact implements [store.Store].
 func (s *Store) Compact(ctx context.Context, lease store.Lease, compaction store.Compaction) error {
-	if err := contract.CheckCompact(lease, compaction); err != nil {
+	if err := contract.CheckLease(lease); err != nil {
 		return err
 	}
 	return s.fenced(ctx, lease, func() error {
@@ -173,7 +173,6 @@ func (s *Store) Compact(ctx context.Context, lease store.Lease, compaction store
 		for _, record := range compaction.Replace {
 			t.records[record.Seq-t.records[0].Seq] = record
 		}
-		t.summarize(compaction.Summary)
 		return nil
 	})
 }

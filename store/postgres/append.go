@@ -3,9 +3,6 @@ package postgres
 import (
 	"context"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/internal/chunk"
 	"github.com/fermata/fermata/store/internal/contract"
@@ -45,19 +42,13 @@ const (
 		SELECT FROM thread`
 )
 
-// querier is a pool or a transaction.
-type querier interface {
-	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
-	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
-}
-
 // Append implements [store.Store].
 func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch) error {
 	if err := contract.CheckAppend(lease, batch); err != nil {
 		return err
 	}
 	return contract.Fail(lease.Thread, s.use(func() error {
-		if applied, err := s.apply(ctx, s.pool, lease, batch); applied || err != nil {
+		if applied, err := s.apply(ctx, lease, batch); applied || err != nil {
 			return err
 		}
 		var held bool
@@ -75,11 +66,11 @@ func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch
 	}))
 }
 
-func (s *Store) apply(ctx context.Context, db querier, lease store.Lease, batch store.Batch) (applied bool, err error) {
+func (s *Store) apply(ctx context.Context, lease store.Lease, batch store.Batch) (applied bool, err error) {
 	chunks := chunk.Pack(batch.Records)
 	first, last := contract.Span(batch.Records)
 	if len(chunks) == 1 && first > 1 && batch.Summary == nil && len(batch.Metadata) == 0 && !batch.Release {
-		tag, err := db.Exec(ctx, s.sql(appendStep), s.fixed, lease.Thread, lease.Token, first, last, chunks[0].Data)
+		tag, err := s.pool.Exec(ctx, s.sql(appendStep), s.fixed, lease.Thread, lease.Token, first, last, chunks[0].Data)
 		if err != nil || tag.RowsAffected() > 0 {
 			return err == nil, err
 		}
@@ -91,8 +82,8 @@ func (s *Store) apply(ctx context.Context, db querier, lease store.Lease, batch 
 	}
 	firsts, lasts, data := columns(chunks)
 	patch := encodePatch(batch.Metadata)
-	tag, err := db.Exec(ctx, s.sql(appendBatch), s.fixed, lease.Thread, lease.Token, first, last, firsts, lasts, data, batch.Release,
-		batch.Summary != nil, summary.Graph, summary.Status, summary.Snapshot, summary.Stamp, summary.Interrupts, timestamp(summary.Deadline),
+	tag, err := s.pool.Exec(ctx, s.sql(appendBatch), s.fixed, lease.Thread, lease.Token, first, last, firsts, lasts, data, batch.Release,
+		batch.Summary != nil, summary.Graph, string(summary.Status), summary.Snapshot, summary.Stamp, summary.Interrupts, timestamp(summary.Deadline),
 		patch.values, patch.labels, patch.keys)
 	return tag.RowsAffected() > 0, err
 }

@@ -43,7 +43,7 @@ func (s *Store) readRecords(ctx context.Context, thread string, from, to int64) 
 
 // Compact implements [store.Store].
 func (s *Store) Compact(ctx context.Context, lease store.Lease, compaction store.Compaction) error {
-	if err := contract.CheckCompact(lease, compaction); err != nil {
+	if err := contract.CheckLease(lease); err != nil {
 		return err
 	}
 	return s.fenced(ctx, lease, func(j journal) error {
@@ -59,11 +59,7 @@ func (s *Store) Compact(ctx context.Context, lease store.Lease, compaction store
 		if err := contract.Fits(compaction, first, j.head); err != nil {
 			return err
 		}
-		if err := chunk.Compact(j, first, compaction); err != nil {
-			return err
-		}
-		_, err = s.apply(ctx, j.tx, lease, store.Batch{Summary: compaction.Summary})
-		return err
+		return chunk.Compact(j, first, compaction)
 	})
 }
 

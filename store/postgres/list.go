@@ -18,7 +18,7 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 	q := query{text: s.sql(" FROM fermata_threads WHERE created IS NOT NULL"), args: []any{s.varied}}
 	q.add(len(filter.IDs) > 0, " AND id = ANY($%d::text[])", filter.IDs)
 	q.add(filter.Graph != "", " AND graph = $%d", filter.Graph)
-	q.add(len(filter.Statuses) > 0, " AND status = ANY($%d::text[])", filter.Statuses)
+	q.add(len(filter.Statuses) > 0, " AND status = ANY($%d::text[])", contract.Texts(filter.Statuses))
 	q.add(len(filter.Metadata) > 0, " AND labels @> $%d::text::jsonb", encodeLabels(filter.Metadata))
 	q.add(!filter.DueBy.IsZero(), " AND deadline <= $%d", filter.DueBy)
 	q.add(!filter.UpdatedBefore.IsZero(), " AND updated < $%d", filter.UpdatedBefore)

@@ -35,7 +35,7 @@ func scanThread(row pgx.Row) (t store.Thread, err error) {
 		metadata                   string
 		deadline, created, updated pgtype.Timestamptz
 	)
-	err = row.Scan(&t.ID, &t.Head, &t.Graph, &t.Status, &t.Snapshot, &t.Stamp, &t.Interrupts, &deadline, &metadata, &t.Leased, &created, &updated)
+	err = row.Scan(&t.ID, &t.Head, &t.Graph, (*string)(&t.Status), &t.Snapshot, &t.Stamp, &t.Interrupts, &deadline, &metadata, &t.Leased, &created, &updated)
 	if err != nil || !created.Valid {
 		return store.Thread{ID: t.ID}, err
 	}

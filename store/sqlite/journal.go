@@ -90,7 +90,7 @@ func readRecords(db *statements, thread string, from, to int64) ([]store.Record,
 
 // Compact implements [store.Store].
 func (s *Store) Compact(ctx context.Context, lease store.Lease, compaction store.Compaction) error {
-	if err := contract.CheckCompact(lease, compaction); err != nil {
+	if err := contract.CheckLease(lease); err != nil {
 		return err
 	}
 	return s.fenced(ctx, lease, durable, func(j journal) error {
@@ -105,10 +105,7 @@ func (s *Store) Compact(ctx context.Context, lease store.Lease, compaction store
 		if err := contract.Fits(compaction, first, j.head); err != nil {
 			return refusal{err}
 		}
-		if err := chunk.Compact(j, first, compaction); err != nil {
-			return err
-		}
-		return j.update(store.Batch{Summary: compaction.Summary})
+		return chunk.Compact(j, first, compaction)
 	})
 }
 

@@ -57,7 +57,7 @@ func conditions(f store.Filter) (all []condition) {
 	}
 	add(!f.DueBy.IsZero(), "deadline", waiting+"deadline <= ?", f.DueBy.UnixMicro())
 	add(f.Asking, "deadline", waiting+"interrupts IS NOT NULL")
-	add(len(f.Statuses) > 0, "status", "status IN (SELECT value FROM json_each(?))", jsonArray(f.Statuses))
+	add(len(f.Statuses) > 0, "status", "status IN (SELECT value FROM json_each(?))", jsonArray(contract.Texts(f.Statuses)))
 	add(!f.UpdatedBefore.IsZero(), "updated", "updated < ?", f.UpdatedBefore.UnixMicro())
 	add(f.Graph != "", "status", "graph = ?", f.Graph)
 	add(f.AfterID != "", "id", "id > ?", f.AfterID)

@@ -43,7 +43,7 @@ func scanThread(row scanner) (t store.Thread, err error) {
 		metadata string
 		expires  int64
 	)
-	err = row.Scan(&t.ID, &t.Head, &t.Graph, &t.Status, &t.Snapshot, &t.Stamp, &t.Interrupts,
+	err = row.Scan(&t.ID, &t.Head, &t.Graph, (*string)(&t.Status), &t.Snapshot, &t.Stamp, &t.Interrupts,
 		(*micros)(&t.Deadline), &metadata, &expires, (*micros)(&t.Created), (*micros)(&t.Updated))
 	if err == nil {
 		t.Leased = expires > now()
@@ -100,7 +100,7 @@ func (j journal) update(batch store.Batch) error {
 		_, last := contract.Span(batch.Records)
 		set("head = max(head, ?)", last)
 		set("graph = ?, status = ?, snapshot = ?, stamp = ?, interrupts = nullif(?, x''), deadline = ?",
-			s.Graph, s.Status, s.Snapshot, s.Stamp, s.Interrupts, sql.NullInt64{Int64: s.Deadline.UnixMicro(), Valid: !s.Deadline.IsZero()})
+			s.Graph, string(s.Status), s.Snapshot, s.Stamp, s.Interrupts, sql.NullInt64{Int64: s.Deadline.UnixMicro(), Valid: !s.Deadline.IsZero()})
 	}
 	if batch.Release {
 		set("token = '', expires = 0")

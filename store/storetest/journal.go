@@ -150,7 +150,7 @@ func testCompact(s subject) {
 
 	want := records(8, 30)
 	want[0].Data, want[1].Data, want[22].Data = []byte("snapshot"), nil, []byte("last")
-	compaction := store.Compaction{Before: 8, Replace: []store.Record{want[22], want[0], want[1]}, Summary: &store.Summary{Snapshot: 8}}
+	compaction := store.Compaction{Before: 8, Replace: []store.Record{want[22], want[0], want[1]}}
 	for range 2 {
 		s.ok(s.store.Compact(s.Context(), lease, compaction))
 		s.equal("journal", s.journal("t"), want)
@@ -163,7 +163,7 @@ func testCompact(s subject) {
 	s.equal("journal after a replacement alone", s.journal("t"), want)
 
 	s.ok(s.store.Compact(s.Context(), lease, store.Compaction{Before: 30}))
-	s.equal("summary", s.get("t").Summary, store.Summary{Snapshot: 8})
+	s.equal("summary", s.get("t").Summary, store.Summary{Status: "idle"})
 	s.equal("head", s.get("t").Head, int64(30))
 	s.append(lease, store.Batch{Records: records(31, 31)})
 	s.equal("journal from the head", s.journal("t"), append(want[22:], records(31, 31)...))
@@ -179,7 +179,6 @@ func testCompactRefusals(s subject) {
 		"replacing what was dropped":  {Replace: []store.Record{{Seq: 1}}},
 		"replacing what is yet to be": {Before: 3, Replace: []store.Record{{Seq: 3}, {Seq: 6}}},
 	} {
-		compaction.Summary = &store.Summary{Status: "x"}
 		s.fails(what, s.store.Compact(s.Context(), lease, compaction), store.ErrConflict)
 	}
 	s.equal("thread", s.get("t"), before)

@@ -107,7 +107,7 @@ func testFencing(s subject) {
 			s.fails(name+" Append", s.store.Append(ctx, lost, batch), store.ErrLeaseLost)
 		}
 		s.fails(name+" Renew", s.store.Renew(ctx, lost), store.ErrLeaseLost)
-		s.fails(name+" Compact", s.store.Compact(ctx, lost, store.Compaction{Before: 3, Summary: summary}), store.ErrLeaseLost)
+		s.fails(name+" Compact", s.store.Compact(ctx, lost, store.Compaction{Before: 3}), store.ErrLeaseLost)
 		s.fails(name+" Delete", s.store.Delete(ctx, lost), store.ErrLeaseLost)
 		s.ok(s.store.Release(ctx, lost))
 		s.equal(name+" thread", s.get(name), before)

@@ -39,17 +39,17 @@ func testListFilters(s subject) {
 	s.matches(store.Filter{IDs: []string{"d", "a", "d", "none", "leased only"}}, "a d")
 	s.matches(store.Filter{Graph: "gate"}, "c d")
 	s.matches(store.Filter{Graph: "Gate"}, "")
-	s.matches(store.Filter{Statuses: []string{"idle", "failed"}}, "a d")
-	s.matches(store.Filter{Statuses: []string{""}}, "e")
+	s.matches(store.Filter{Statuses: []store.Status{"idle", "failed"}}, "a d")
+	s.matches(store.Filter{Statuses: []store.Status{""}}, "e")
 	s.matches(store.Filter{Asking: true}, "b c")
 	s.matches(store.Filter{DueBy: noon.Add(-time.Nanosecond)}, "")
 	s.matches(store.Filter{DueBy: noon}, "b")
 	s.matches(store.Filter{DueBy: noon.Add(time.Hour)}, "b d")
 	s.matches(store.Filter{UpdatedBefore: s.get("c").Updated}, "a b")
 	s.matches(store.Filter{AfterID: "c"}, "d e")
-	s.matches(store.Filter{Graph: "chat", Statuses: []string{"failed"}}, "")
+	s.matches(store.Filter{Graph: "chat", Statuses: []store.Status{"failed"}}, "")
 	s.matches(store.Filter{
-		IDs: []string{"a", "b", "c"}, Graph: "chat", Statuses: []string{"paused"}, Metadata: store.Metadata{"odd": []byte("true")},
+		IDs: []string{"a", "b", "c"}, Graph: "chat", Statuses: []store.Status{"paused"}, Metadata: store.Metadata{"odd": []byte("true")},
 		Asking: true, DueBy: noon, UpdatedBefore: s.get("e").Updated, AfterID: "a", Order: store.ByUpdated,
 	}, "b")
 }

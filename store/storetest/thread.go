@@ -50,7 +50,6 @@ func testTimes(s subject) {
 		{"metadata", true, func() error { return s.store.Append(ctx, lease, store.Batch{Metadata: patch}) }},
 		{"Annotate", true, func() error { return s.store.Annotate(ctx, "t", patch) }},
 		{"Compact", false, func() error { return s.store.Compact(ctx, lease, store.Compaction{Before: 2}) }},
-		{"Compact with a summary", true, func() error { return s.store.Compact(ctx, lease, store.Compaction{Summary: summary}) }},
 		{"Release", false, func() error { return s.store.Release(ctx, lease) }},
 	} {
 		before := s.get("t")

@@ -19,7 +19,7 @@ func Serve(ctx context.Context, storeURL, addr string) error {
 		return err
 	}
 	defer s.Close()
-	api, err := server.New(ctx, server.Config{Graphs: map[string]fermata.AnyGraph{"loop": graph}, Store: s})
+	api, err := server.New(ctx, server.Config{Graphs: []fermata.AnyGraph{graph}, Store: s})
 	if err != nil {
 		return err
 	}

@@ -74,7 +74,7 @@ func (in input) say(text string) error {
 
 func isConversation(field wire.TopologyField) bool {
 	element := parseSchema(field.Schema).Items
-	return field.Kind == "keyed" && element != nil && element.Properties["role"] != nil && element.Properties["tool_calls"] != nil
+	return field.Kind == string(fermata.FieldKeyed) && element != nil && element.Properties["role"] != nil && element.Properties["tool_calls"] != nil
 }
 
 func (in input) assignAll(text string) error {

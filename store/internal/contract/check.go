@@ -59,9 +59,13 @@ func CheckAnnotate(thread string, patch store.Metadata) error {
 	return cmp.Or(store.ValidateID(thread), patch.Validate())
 }
 
-// CheckCompact checks the arguments of Compact.
-func CheckCompact(lease store.Lease, compaction store.Compaction) error {
-	return cmp.Or(CheckLease(lease), checkSummary(compaction.Summary))
+// Texts returns statuses as plain strings.
+func Texts(statuses []store.Status) []string {
+	texts := make([]string, len(statuses))
+	for i, status := range statuses {
+		texts[i] = string(status)
+	}
+	return texts
 }
 
 // CheckFilter checks a filter and fills in its defaults.
@@ -72,7 +76,7 @@ func CheckFilter(filter *store.Filter) error {
 	case filter.Order < store.ByID || filter.Order > store.ByCreated:
 		return Invalid("unknown order %d", filter.Order)
 	}
-	for _, text := range slices.Concat(filter.IDs, filter.Statuses, []string{filter.Graph, filter.AfterID}) {
+	for _, text := range slices.Concat(filter.IDs, Texts(filter.Statuses), []string{filter.Graph, filter.AfterID}) {
 		if err := checkText("filter value", text); err != nil {
 			return err
 		}
@@ -91,7 +95,7 @@ func checkSummary(summary *store.Summary) error {
 	if summary == nil {
 		return nil
 	}
-	return cmp.Or(checkText("graph", summary.Graph), checkText("status", summary.Status), checkText("stamp", summary.Stamp))
+	return cmp.Or(checkText("graph", summary.Graph), checkText("status", string(summary.Status)), checkText("stamp", summary.Stamp))
 }
 
 func checkText(what, text string) error {
