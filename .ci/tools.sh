@@ -6,6 +6,17 @@ golangci_version=2.12.2
 # Not under $HOME: the user that runs PostgreSQL in root's place must read it.
 export FERMATA_CI_TOOLS=${FERMATA_CI_TOOLS:-/opt/fermata-ci}
 
+# Compiling is most of a first run. With the same flags for every go command, each
+# package is compiled once: without debug information, the huge provider SDKs
+# without optimisation, and SQLite, which is translated C, without pointer checks.
+compile_once() {
+	local quick='-dwarf=false'
+	GOFLAGS="$(go env GOFLAGS) -race -gcflags=all=$quick"
+	GOFLAGS+=" '-gcflags=github.com/openai/...=$quick -N -l' '-gcflags=github.com/anthropics/...=$quick -N -l'"
+	GOFLAGS+=" '-gcflags=modernc.org/...=$quick -d=checkptr=0'"
+	export GOFLAGS
+}
+
 have() { command -v "$1" >/dev/null; }
 
 as_root() {
