@@ -2,6 +2,7 @@ package fermata
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -22,7 +23,7 @@ type AskOptions[T any] struct {
 	Name string
 	// Bind makes an answer count only for the very question that it was given to.
 	// If the node comes to ask something else, as after an edit, that is a new
-	// question with a new ID. Use it for approvals.
+	// question with a new ID, and earlier answers no longer count. Use it for approvals.
 	Bind bool
 	// Schema is the JSON Schema of the answer. Nil infers it from T.
 	Schema json.RawMessage
@@ -59,7 +60,7 @@ func AskWith[T any](ctx context.Context, question any, options AskOptions[T]) (a
 		return answer, c.scope.spoil(misuse("the question: %w", err))
 	}
 	if options.Bind {
-		c.key.Variant += journal.Hash(string(asked.Value))
+		c.key.Variant += c.scope.task.level.log.Binding(c.scope.action, c.key, asked.Value)
 	}
 	// A call that failed runs again on the next entry, and if it then succeeds the
 	// node may come here with another question, which must not get this one's answer.
@@ -170,7 +171,7 @@ func (l *level) checkAnswer(call *journal.Action, answer any) (json.RawMessage, 
 }
 
 func (l *level) overdue(call *journal.Action) bool {
-	return call.Question.Deadline != 0 && call.Question.Deadline <= l.now() && !l.log.Machine.Called()
+	return call.Question.Deadline != 0 && call.Question.Deadline <= cmp.Or(l.asOf, l.now()) && !l.log.Machine.Called()
 }
 
 // expire gives the questions that are past their deadlines their default answers.

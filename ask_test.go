@@ -250,6 +250,26 @@ func TestABoundQuestionIsAskedAgainWhenItChanges(t *testing.T) {
 	wantLog(t, ok(thread.Resume(t.Context(), answer(t, second, false)))(t), "v2false")
 }
 
+func TestAnOldApprovalDoesNotOutrankALaterRefusal(t *testing.T) {
+	version := "v1"
+	ask := func(ctx context.Context, s *job) error {
+		approved, err := fermata.AskWith(ctx, "Ship "+version+"?", fermata.AskOptions[bool]{Bind: true})
+		s.Log.Append(fmt.Sprint(version, approved))
+		return err
+	}
+	threads := memory.New()
+	thread := func() *fermata.Thread[job] { return workflow(t, "g", ask).Thread(threads, "t") } // with nothing cached
+	first := ok(thread().Run(t.Context(), nil))(t)
+	version = "v2"
+	second := ok(thread().Resume(t.Context(), answer(t, first, true)))(t)
+	version = "v1"
+	third := ok(thread().Resume(t.Context(), answer(t, second, false)))(t)
+	if again := only(t, third); string(again.Question) != `"Ship v1?"` || again.ID == only(t, first).ID {
+		t.Fatalf("got %+v, want the first question under a new ID", again)
+	}
+	wantLog(t, ok(thread().Resume(t.Context(), answer(t, third, false)))(t), "v1false")
+}
+
 func TestAQuestionThatIsNoLongerAskedIsWithdrawn(t *testing.T) {
 	thread := inMemory(workflow(t, "g", func(ctx context.Context, s *job) error {
 		ask := func(ctx context.Context, _ string) (string, error) { return fermata.Ask[string](ctx, "?") }
