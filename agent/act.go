@@ -72,11 +72,8 @@ func (l *loop) act(ctx context.Context, s *State, item sent) error {
 	if err == nil {
 		result, err = l.hooked(l.share(ctx, s, open), call)
 	}
-	if err != nil && (ctx.Err() != nil || endsRun(err)) {
+	if result, err = resultOf(ctx, call, result, err); err != nil {
 		return err
-	}
-	if err != nil {
-		result.Text, result.IsError = err.Error(), true
 	}
 	if result.IsError {
 		fermata.Note(ctx, genai.ErrorType, "tool_error")
@@ -84,7 +81,7 @@ func (l *loop) act(ctx context.Context, s *State, item sent) error {
 		s.Active = target
 	}
 	genai.Content(ctx, genai.ToolResult, func() string { return result.Text })
-	s.Messages.Append(resultOf(call, result))
+	s.Messages.Append(result)
 	return nil
 }
 
@@ -109,15 +106,19 @@ func (l *loop) hooked(ctx context.Context, call llm.ToolCall) (llm.Message, erro
 	result, err := l.WrapTool(ctx, call, func(ctx context.Context, call llm.ToolCall) (llm.Message, error) {
 		return spent.count(fermata.Do(ctx, "tool", func(ctx context.Context, _ string) (llm.Message, error) {
 			result, err := l.run(ctx, call)
-			return resultOf(call, result), err
+			return resultOf(ctx, call, result, err)
 		}))
 	})
 	result.Usage = spent.or(result.Usage)
 	return result, err
 }
 
+func (l *loop) toolNamed(name string) int {
+	return slices.IndexFunc(l.Tools, func(t llm.Tool) bool { return t.Name == name })
+}
+
 func (l *loop) run(ctx context.Context, call llm.ToolCall) (llm.Message, error) {
-	i := slices.IndexFunc(l.Tools, func(t llm.Tool) bool { return t.Name == call.Name })
+	i := l.toolNamed(call.Name)
 	if i < 0 {
 		names := make([]string, len(l.Tools))
 		for i, t := range l.Tools {
@@ -135,12 +136,17 @@ func (l *loop) run(ctx context.Context, call llm.ToolCall) (llm.Message, error) 
 	return l.Tools[i].Run(context.WithValue(ctx, keyKey{}, key), call)
 }
 
-// resultOf makes m the call's result whatever a tool or hook put in it. Text
-// that could not be stored is mended: failing now would run the tool again.
-func resultOf(call llm.ToolCall, m llm.Message) llm.Message {
+// resultOf makes the call's result of what a tool or hook returned, unless that ends
+// the run. Text that could not be stored is mended: failing now would run the tool again.
+func resultOf(ctx context.Context, call llm.ToolCall, m llm.Message, err error) (llm.Message, error) {
+	if err != nil && (ctx.Err() != nil || endsRun(err)) {
+		return m, err
+	} else if err != nil {
+		m.Text, m.IsError = err.Error(), true
+	}
 	result := call.Result(strings.ToValidUTF8(m.Text, "\uFFFD"))
 	result.Images, result.IsError, result.Usage = m.Images, m.IsError, m.Usage
-	return result
+	return result, nil
 }
 
 // endsRun picks out the errors that a model should not be shown.

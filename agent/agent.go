@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/llm"
@@ -58,7 +57,8 @@ type Config struct {
 	// recorded, so it is not paid for again when the hook is entered again.
 	WrapModel func(ctx context.Context, req llm.Request, next llm.Model) (llm.Message, error)
 	// WrapTool is the same for each tool call. It sees the call before its
-	// arguments are checked, and the tool's error before the model does.
+	// arguments are checked. A tool's error comes from next as a result with
+	// IsError set, so an error from next is a pause or is [Fatal]: return it.
 	WrapTool func(ctx context.Context, call llm.ToolCall, next ToolFunc) (llm.Message, error)
 }
 
@@ -72,8 +72,6 @@ func New(config Config) (*fermata.Graph[State], error) {
 // loop is one agent's pair of nodes.
 type loop struct {
 	Config
-	// members are those of its tools that are agents.
-	members []Member
 	// handoffs maps the names of its handoff tools to their targets.
 	handoffs map[string]string
 }
@@ -89,8 +87,10 @@ func (l *loop) wire(b *fermata.Builder[State], model, tools, next string) error 
 
 	fermata.NewWorker(b, tools, l.act).FanOut(model, callsOfLastReply)
 	var called []fermata.AnyGraph
-	for _, m := range l.members {
-		called = append(called, m.Graph)
+	for _, tool := range l.Tools {
+		if tool.Graph != nil {
+			called = append(called, tool.Graph)
+		}
 	}
 	b.Configure(tools, fermata.NodeConfig[State]{Calls: called})
 	b.Edge(tools, next)
@@ -125,7 +125,7 @@ func (l *loop) validate() error {
 		if tool.Run == nil {
 			problems = append(problems, fmt.Errorf("tool %q has no Run", tool.Name))
 		}
-		if slices.ContainsFunc(l.Tools[:i], func(t llm.Tool) bool { return t.Name == tool.Name }) {
+		if l.toolNamed(tool.Name) < i {
 			problems = append(problems, fmt.Errorf("two tools are named %q", tool.Name))
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 
 	"github.com/fermata/fermata/llm"
@@ -16,7 +15,7 @@ import (
 // pauses and together with its sub-agents. A field that is zero sets no limit.
 //
 // It is checked before each model call, so the call that crosses it finishes.
-// The members that a [Supervisor] calls in one reply split what is left.
+// The members that an agent calls in one reply split what is left.
 type Budget struct {
 	// Calls counts model calls, as [llm.Usage.Calls] does.
 	Calls int
@@ -41,7 +40,7 @@ func (e *BudgetError) Error() string {
 	return fmt.Sprintf("the budget for %s is used up (%.6g of %.6g); raise Config.Budget and Continue", e.Resource, e.Spent, e.Limit)
 }
 
-var errUnpriced = errors.New("the budget has a Cost, but the model has no price; wrap it in llm.Priced")
+var errUnpriced = errors.New("the budget has a Cost, but a model has no price; wrap it in llm.Priced")
 
 // Usage returns what has been spent since the user's last message, by sub-agents too.
 func (s State) Usage() llm.Usage {
@@ -82,7 +81,7 @@ func (limits amounts) check(used llm.Usage) error {
 			return &BudgetError{Resource: resources[i], Spent: spent, Limit: limits[i]}
 		}
 	}
-	if costLimit := limits[2]; !math.IsInf(costLimit, 1) && used.Calls > 0 && used.Cost == 0 {
+	if costLimit := limits[2]; !math.IsInf(costLimit, 1) && used.Priced < used.Calls {
 		return errUnpriced
 	}
 	return nil
@@ -93,7 +92,7 @@ func (limits amounts) check(used llm.Usage) error {
 func (l *loop) share(ctx context.Context, s *State, calls []llm.ToolCall) context.Context {
 	parts := 0.0
 	for _, call := range calls {
-		if slices.ContainsFunc(l.members, func(m Member) bool { return m.name() == call.Name }) {
+		if i := l.toolNamed(call.Name); i >= 0 && l.Tools[i].Graph != nil {
 			parts++
 		}
 	}

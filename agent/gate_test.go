@@ -14,6 +14,7 @@ import (
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/agent"
 	"github.com/fermata/fermata/llm"
+	"github.com/fermata/fermata/llm/llmtest"
 )
 
 func gated(l *ledger, policy agent.Policy[order], orders ...int) *fermata.Thread[agent.State] {
@@ -22,7 +23,7 @@ func gated(l *ledger, policy agent.Policy[order], orders ...int) *fermata.Thread
 
 func TestApproveEditReject(t *testing.T) {
 	var l ledger
-	thread := gated(&l, agent.Policy[order]{When: func(o order) bool { return o.Order > 10 }}, 1, 11, 12, 13)
+	thread := gated(&l, agent.Policy[order]{When: func(_ context.Context, o order) (bool, error) { return o.Order > 10, nil }}, 1, 11, 12, 13)
 	res := must(thread.Run(t.Context(), agent.Say("Refund.")))
 	same(t, l.entries, map[int]int{1: 1})
 	same(t, string(res.Interrupts[0].Question), `{"action_requests":[{"name":"refund","args":{"order":11}}],`+
@@ -98,7 +99,7 @@ func TestApprovalIsBoundToItsQuestion(t *testing.T) {
 func TestRejectionOutlivesARelaxedPolicy(t *testing.T) {
 	var l ledger
 	strict := true
-	thread := gated(&l, agent.Policy[order]{When: func(order) bool { return strict }}, 1)
+	thread := gated(&l, agent.Policy[order]{When: func(context.Context, order) (bool, error) { return strict, nil }}, 1)
 	id := must(thread.Run(t.Context(), agent.Say("Refund."))).Interrupts[0].ID
 	strict = false
 	same(t, must(thread.Resume(t.Context(), fermata.Answers{id: agent.Reject("")})).Status, fermata.StatusDone)
@@ -121,7 +122,7 @@ func TestPolicyOfAnotherTypeLetsNothingThrough(t *testing.T) {
 		Amount int `json:"amount"`
 	}
 	var l ledger
-	tool := agent.GateWith(l.refund(), agent.Policy[payment]{When: func(p payment) bool { return p.Amount > 50 }})
+	tool := agent.GateWith(l.refund(), agent.Policy[payment]{When: func(_ context.Context, p payment) (bool, error) { return p.Amount > 50, nil }})
 	_, err := newThread(agent.Config{Model: refunds(1), Tools: []llm.Tool{tool}}).Run(t.Context(), agent.Say("Refund."))
 	if err == nil || !strings.Contains(err.Error(), `the field "amount", which tool "refund" does not take`) {
 		t.Errorf("got %v", err)
@@ -129,7 +130,92 @@ func TestPolicyOfAnotherTypeLetsNothingThrough(t *testing.T) {
 	same(t, len(l.entries), 0)
 
 	type untagged struct{ Order int }
-	tool = agent.GateWith(l.refund(), agent.Policy[untagged]{When: func(o untagged) bool { return o.Order == 1 }})
+	tool = agent.GateWith(l.refund(), agent.Policy[untagged]{When: func(_ context.Context, o untagged) (bool, error) { return o.Order == 1, nil }})
 	res := must(newThread(agent.Config{Model: refunds(1), Tools: []llm.Tool{tool}}).Run(t.Context(), agent.Say("Refund.")))
 	same(t, res.Status, fermata.StatusPaused)
+}
+
+func TestRejectionOutranksAnOlderApproval(t *testing.T) {
+	for _, then := range []string{"A", "C", "broken"} {
+		t.Run(then, func(t *testing.T) {
+			var l ledger
+			world := "A"
+			thread := gated(&l, agent.Policy[order]{Describe: func(context.Context, order) (string, error) {
+				if world == "broken" {
+					return "", agent.Fatal(errors.New(world))
+				}
+				return world, nil
+			}}, 1)
+			res := must(thread.Run(t.Context(), agent.Say("Refund.")))
+			world = "B"
+			res = must(thread.Resume(t.Context(), approveAll(res)))
+			world = then
+			res, err := thread.Resume(t.Context(), fermata.Answers{res.Interrupts[0].ID: agent.Reject("No.")})
+			if err != nil || res.Status != fermata.StatusDone {
+				t.Fatalf("got %s, %v", res.Status, err)
+			}
+			same(t, said(res)[2], "error: This call was rejected, and did not run. No.")
+			same(t, l.entries, nil)
+		})
+	}
+}
+
+func TestQuestionThatChangesBackIsAskedAgain(t *testing.T) {
+	var l ledger
+	world := "A"
+	asks := l.tool("refund", func(ctx context.Context, _ int) (string, error) { return fermata.Ask[string](ctx, "To which card?") })
+	tool := agent.GateWith(asks, agent.Policy[order]{Describe: func(context.Context, order) (string, error) { return world, nil }})
+	thread := newThread(agent.Config{Model: refunds(1), Tools: []llm.Tool{tool}})
+	res := must(thread.Run(t.Context(), agent.Say("Refund.")))
+	for _, world = range []string{"B", "A"} {
+		res = must(thread.Resume(t.Context(), approveAll(res)))
+		same(t, agent.Approvals(res.Interrupts)[0].Description, world)
+	}
+	same(t, l.entries, nil)
+
+	// The tool's own pause is no reason to ask again.
+	res = must(thread.Resume(t.Context(), approveAll(res)))
+	res = must(thread.Resume(t.Context(), fermata.Answers{res.Interrupts[0].ID: "Visa"}))
+	same(t, said(res)[2], "tool: Visa")
+}
+
+func TestRejectionOutlivesAPolicyThatFlipsTwice(t *testing.T) {
+	var l ledger
+	strict := false
+	asks := l.tool("refund", func(ctx context.Context, _ int) (string, error) { return fermata.Ask[string](ctx, "To which card?") })
+	tool := agent.GateWith(asks, agent.Policy[order]{When: func(context.Context, order) (bool, error) { return strict, nil }})
+	thread := newThread(agent.Config{Model: refunds(1), Tools: []llm.Tool{tool}})
+	res := must(thread.Run(t.Context(), agent.Say("Refund.")))
+	strict = true
+	res = must(thread.Resume(t.Context(), fermata.Answers{res.Interrupts[0].ID: "Visa"}))
+	strict = false
+	res = must(thread.Resume(t.Context(), fermata.Answers{res.Interrupts[0].ID: agent.Reject("")}))
+	same(t, said(res)[2], "error: This call was rejected, and did not run.")
+	same(t, l.entries, map[int]int{1: 1})
+}
+
+func TestKeysThatDifferInCaseNeedApproval(t *testing.T) {
+	for args, want := range map[string]fermata.Status{
+		`{"order":5000,"Order":1}`:                  fermata.StatusPaused,
+		`{"order":1,"x":[{"k":1,"\u212a":2}]}`:      fermata.StatusPaused,
+		`{"order":1,"x":[{"Order":1},{"order":1}]}`: fermata.StatusDone,
+	} {
+		var l ledger
+		open := l.refund()
+		open.Schema.AdditionalProperties = nil
+		tool := agent.GateWith(open, agent.Policy[order]{When: func(_ context.Context, o order) (bool, error) { return o.Order > 10, nil }})
+		model := llmtest.Script(llm.Assistant("", llm.ToolCall{Name: "refund", Args: args}), llm.Assistant("Done."))
+		if got := must(newThread(agent.Config{Model: model, Tools: []llm.Tool{tool}}).Run(t.Context(), agent.Say("Go."))).Status; got != want {
+			t.Errorf("%s: got %s", args, got)
+		}
+	}
+}
+
+func TestEditedArgumentsAreChecked(t *testing.T) {
+	var l ledger
+	thread := gated(&l, agent.Policy[order]{}, 1)
+	id := must(thread.Run(t.Context(), agent.Say("Refund."))).Interrupts[0].ID
+	res := must(thread.Resume(t.Context(), fermata.Answers{id: agent.Edit(json.RawMessage(`{"order":2,"order":3}`))}))
+	same(t, res.State.Messages.At(2).IsError, true)
+	same(t, l.entries, nil)
 }

@@ -37,7 +37,7 @@ type assignment struct {
 // its own, and its last message is the result. If it pauses, so does the call;
 // if it fails, so does the run, and Continue picks it up where it was.
 func (m Member) Tool() llm.Tool {
-	return llm.NewTool(m.name(), m.Description, func(ctx context.Context, a assignment) (llm.Message, error) {
+	tool := llm.NewTool(m.name(), m.Description, func(ctx context.Context, a assignment) (llm.Message, error) {
 		final, err := fermata.CallWith(ctx, m.Graph, Say(a.Task), fermata.CallOptions{Name: m.name(), Remember: m.Remember})
 		if err != nil {
 			return llm.Message{}, Fatal(err)
@@ -49,13 +49,17 @@ func (m Member) Tool() llm.Tool {
 		}
 		return last, nil
 	})
+	if m.Graph != nil {
+		tool.Graph = m.Graph
+	}
+	return tool
 }
 
 // Supervisor returns an agent that has each member as a tool, beside its own.
 // It hands out tasks, several at once if it likes, and it alone answers the
 // user. For a hierarchy, make supervisors the members of another.
 func Supervisor(config Config, members ...Member) (*fermata.Graph[State], error) {
-	l := &loop{Config: config, members: slices.Clone(members)}
+	l := &loop{Config: config}
 	if err := l.checkMembers(members); err != nil {
 		return nil, err
 	}

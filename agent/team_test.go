@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -95,18 +96,48 @@ func TestBudgetsIncludeSubAgents(t *testing.T) {
 
 			res := must(thread(agent.Budget{}).Continue(t.Context()))
 			same(t, l.entries, map[int]int{1: 2, 2: 2, 3: 2})
-			same(t, res.State.Usage(), llm.Usage{Calls: 10, Output: 100, Cost: 10})
+			same(t, res.State.Usage(), llm.Usage{Calls: 10, Output: 100, Cost: 10, Priced: 10})
 			same(t, must(thread(budget).Run(t.Context(), agent.Say("Next."))).State.Usage().Calls, 1)
 		})
 	}
 }
 
-func TestCostBudgetNeedsAPrice(t *testing.T) {
+func TestMembersGivenAsToolsSplitTheBudget(t *testing.T) {
 	var l ledger
-	_, err := newThread(agent.Config{Model: refunds(1), Tools: []llm.Tool{l.refund()}, Budget: agent.Budget{Cost: 1}}).
-		Run(t.Context(), agent.Say("Go."))
-	if !strings.Contains(fmt.Sprint(err), "llm.Priced") {
+	clerk := member(agent.Config{Name: "clerk", Tools: []llm.Tool{l.refund()},
+		Model: llmtest.Script(calling("refund", 1), calling("refund", 2), calling("refund", 3), llm.Assistant("Done."))})
+	boss := must(agent.New(agent.Config{
+		Budget: agent.Budget{Calls: 5}, Model: llmtest.Script(assigning("clerk", "clerk")), Tools: []llm.Tool{agent.Gate(clerk.Tool())},
+	}))
+	thread := boss.Thread(memory.New(), "t")
+	_, err := thread.Resume(t.Context(), approveAll(must(thread.Run(t.Context(), agent.Say("Go.")))))
+	if _, ok := errors.AsType[*agent.BudgetError](err); !ok {
 		t.Errorf("got %v", err)
+	}
+	same(t, l.entries, map[int]int{1: 2, 2: 2})
+	if topology := string(must(json.Marshal(boss.Topology()))); !strings.Contains(topology, `"clerk"`) {
+		t.Errorf("the member is not in %s", topology)
+	}
+}
+
+func TestCostBudgetNeedsAPrice(t *testing.T) {
+	boss := func() llm.Model { return llmtest.Script(assigning("clerk"), llm.Assistant("All.")) }
+	clerk := func() llm.Model { return llmtest.Script(llm.Assistant("Done.")) }
+	paid, free := llm.Price{Output: 1}, llm.Price{}
+	for name, test := range map[string]struct {
+		boss, clerk llm.Model
+		refused     bool
+	}{
+		"no price":           {boss(), clerk(), true},
+		"an unpriced member": {llm.Priced(boss(), paid), clerk(), true},
+		"free":               {llm.Priced(boss(), free), llm.Priced(clerk(), free), false},
+		"a cost of its own":  {llm.Priced(boss(), paid), llmtest.Script(llm.Message{Text: "Done.", Usage: llm.Usage{Cost: 0.1}}), false},
+	} {
+		team := member(agent.Config{Model: test.boss, Budget: agent.Budget{Cost: 1}}, member(agent.Config{Name: "clerk", Model: test.clerk}))
+		_, err := team.Graph.Invoke(t.Context(), agent.Say("Go."))
+		if (err != nil) != test.refused || err != nil && !strings.Contains(err.Error(), "llm.Priced") {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }
 

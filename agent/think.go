@@ -28,6 +28,11 @@ func (l *loop) think(ctx context.Context, s *State) error {
 	if err != nil {
 		return err
 	}
+	if l.WrapModel != nil {
+		if _, taken := s.Messages.Get(reply.ID); taken {
+			reply.ID = "" // a reply from the hook's cache must not replace its original
+		}
+	}
 	reply.Usage = reply.Usage.Add(summarising)
 	s.Messages.Append(reply)
 	if l.handoffs != nil {

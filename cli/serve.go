@@ -146,7 +146,7 @@ func urlOf(listener net.Listener) string {
 
 // serveMetrics has a listener of its own, so that a scraper needs no key to the threads.
 func serveMetrics(addr string, config *server.Config) (stop func(), err error) {
-	measure, handler, err := prom.New()
+	measure, handler, err := prom.New(prom.Config{})
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -124,7 +123,7 @@ func (s *session) follow(ctx context.Context, run remote.Run, show func(remote.E
 // conclude shows how a run left its thread, and returns that as an exit code.
 func (s *session) conclude(ctx context.Context, run remote.Run, failure error) error {
 	if failure != nil && !is[*remote.Error](failure) {
-		return fmt.Errorf("lost sight of the run, which may still be going: %w", failure)
+		return codeOf(failure).errorf("lost sight of the run, which may still be going: %s\nTo watch it: %s", explain(failure), s.command("watch", run.Thread))
 	}
 	snapshot, err := s.snapshot(ctx, run.Thread, "")
 	if failure != nil && (err != nil || snapshot.RunID != run.ID || snapshot.Status != statusFailed) {

@@ -39,9 +39,9 @@ func ExampleExtract() {
 		Team   string `json:"team" jsonschema:"billing or tech"`
 		Urgent bool   `json:"urgent"`
 	}
-	triage, err := llm.Extract[Triage](ctx, model, llm.Request{Messages: []llm.Message{llm.User("I was charged twice!")}})
-	fmt.Println(triage, err)
-	// Output: {billing true} <nil>
+	triage, usage, err := llm.Extract[Triage](ctx, model, llm.Request{Messages: []llm.Message{llm.User("I was charged twice!")}})
+	fmt.Println(triage, usage.Calls, err)
+	// Output: {billing true} 1 <nil>
 }
 
 func ExampleFallback() {

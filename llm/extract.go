@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/fermata/fermata/internal/schema"
 )
 
 // OutputError is a reply that [Extract] could not turn into a value.
@@ -26,41 +27,43 @@ func (e *OutputError) Unwrap() error { return e.Err }
 // Extract asks a model for a value of the struct type T, and records it as
 // [Generate] does. The schema is req.Output, or is inferred from T as for
 // [NewTool]. A reply that does not fit is sent back once with the reason; a
-// second is an [*OutputError]. No chunks are emitted.
-func Extract[T any](ctx context.Context, model Model, req Request) (value T, err error) {
+// second is an [*OutputError]. The usage is that of both. No chunks are emitted.
+func Extract[T any](ctx context.Context, model Model, req Request) (value T, usage Usage, err error) {
 	if req.Output == nil {
-		if req.Output, err = jsonschema.For[T](nil); err != nil {
-			return value, fmt.Errorf("llm: %w", err)
+		if req.Output, err = schema.Fields(reflect.TypeFor[T]()); err != nil {
+			return value, usage, fmt.Errorf("llm: %w", err)
 		}
 	}
 	if req.Output.Type != "object" {
-		return value, fmt.Errorf("llm: models give structured output only as an object; put the %T in a struct", value)
+		return value, usage, fmt.Errorf("llm: models give structured output only as an object; put the %T in a struct", value)
 	}
 	req.Quiet = true
 	// The outer record keeps a node that starts again from repeating a first
 	// attempt that failed, since failures are not recorded.
-	text, err := record(ctx, "extract", func(ctx context.Context) (string, error) {
-		text, err := fitting[T](ctx, model, req)
+	reply, err := record(ctx, "extract", func(ctx context.Context) (Message, error) {
+		reply, err := fitting[T](ctx, model, req, &usage)
 		if unfit, ok := errors.AsType[*OutputError](err); ok && unfit.Reply.Stop == "" {
 			again := User("That is not valid: " + unfit.Err.Error() + "\nReply with the corrected JSON only.")
 			req.Messages = append(slices.Clip(req.Messages), Assistant(unfit.Reply.Text), again)
-			return fitting[T](ctx, model, req)
+			return fitting[T](ctx, model, req, &usage)
 		}
-		return text, err
+		return reply, err
 	})
-	if err == nil {
-		err = decode(text, &value)
+	if err != nil {
+		return value, usage, err
 	}
-	return value, err
+	err = decode(reply.Text, &value)
+	return value, reply.Usage, err
 }
 
-// fitting asks once, and returns the JSON of a reply that is a valid T.
-func fitting[T any](ctx context.Context, model Model, req Request) (string, error) {
-	return record(ctx, "model", func(ctx context.Context) (string, error) {
+// fitting asks once, and returns the JSON of a reply that is a valid T with all that was spent.
+func fitting[T any](ctx context.Context, model Model, req Request, spent *Usage) (Message, error) {
+	return record(ctx, "model", func(ctx context.Context) (Message, error) {
 		reply, err := Observed(model).Reply(ctx, req)
 		if err != nil {
-			return "", err
+			return Message{}, err
 		}
+		*spent = spent.Add(reply.Usage)
 		text := unfence(reply.Text)
 		if reply.Stop != "" {
 			err = fmt.Errorf("it ended early (%s)", reply.Stop)
@@ -68,9 +71,9 @@ func fitting[T any](ctx context.Context, model Model, req Request) (string, erro
 			err = decode(text, new(T))
 		}
 		if err != nil {
-			return "", &OutputError{Reply: reply, Err: err}
+			return Message{}, &OutputError{Reply: reply, Err: err}
 		}
-		return text, nil
+		return Message{Role: RoleAssistant, Text: text, Usage: *spent}, nil
 	})
 }
 

@@ -28,8 +28,12 @@ func TestCallsAreNotPaidForTwice(t *testing.T) {
 			return err
 		}
 		s.Messages.Append(reply)
-		if s.Order, err = llm.Extract[order](ctx, parser, llm.Request{}); err != nil {
+		var usage llm.Usage
+		if s.Order, usage, err = llm.Extract[order](ctx, parser, llm.Request{}); err != nil {
 			return err
+		}
+		if usage.Calls != 2 {
+			t.Errorf("Extract counts %d calls, want both attempts on every entry", usage.Calls)
 		}
 		_, err = fermata.Ask[bool](ctx, "Send?")
 		return err
@@ -71,12 +75,12 @@ func TestCallsAreNotPaidForTwice(t *testing.T) {
 func TestExtractFails(t *testing.T) {
 	for calls, reply := range map[int]llm.Message{1: {Text: `{"id":1}`, Stop: llm.StopRefusal}, 2: {Text: "Seven."}} {
 		model := llmtest.Script(reply, reply, reply)
-		_, err := llm.Extract[order](t.Context(), model, llm.Request{})
-		if e, ok := errors.AsType[*llm.OutputError](err); !ok || e.Reply.Text != reply.Text || len(model.Requests()) != calls {
+		_, usage, err := llm.Extract[order](t.Context(), model, llm.Request{})
+		if e, ok := errors.AsType[*llm.OutputError](err); !ok || e.Reply.Text != reply.Text || len(model.Requests()) != calls || usage.Calls != calls {
 			t.Errorf("got %v after %d calls", err, len(model.Requests()))
 		}
 	}
-	if _, err := llm.Extract[[]int](t.Context(), llmtest.Script(), llm.Request{}); err == nil || !strings.Contains(err.Error(), "in a struct") {
+	if _, _, err := llm.Extract[[]int](t.Context(), llmtest.Script(), llm.Request{}); err == nil || !strings.Contains(err.Error(), "in a struct") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -20,11 +20,40 @@ func conforms(want *jsonschema.Schema, text string) error {
 	if err := json.Unmarshal([]byte(text), &value); err != nil {
 		return fmt.Errorf("not valid JSON: %w", err)
 	}
+	if err := uniqueKeys(json.NewDecoder(strings.NewReader(text))); err != nil {
+		return err
+	}
 	resolved, err := want.Resolve(nil)
 	if err != nil {
 		return err
 	}
 	return schema.Explain(resolved.Validate(value))
+}
+
+// uniqueKeys reads a valid value and refuses a repeated key. The schema sees only
+// its last value, while decoding into a struct can keep parts of the earlier ones.
+func uniqueKeys(dec *json.Decoder) error {
+	opening, err := dec.Token()
+	if _, nested := opening.(json.Delim); err != nil || !nested {
+		return err
+	}
+	seen := map[json.Token]bool{}
+	for dec.More() {
+		if opening == json.Delim('{') {
+			key, err := dec.Token()
+			if err != nil {
+				return err
+			} else if seen[key] {
+				return fmt.Errorf("the key %q is there twice", key)
+			}
+			seen[key] = true
+		}
+		if err := uniqueKeys(dec); err != nil {
+			return err
+		}
+	}
+	_, err = dec.Token()
+	return err
 }
 
 func decode(text string, v any) error {

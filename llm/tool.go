@@ -5,10 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/schema"
 )
 
 // Tool is something that a model can ask to have run.
@@ -23,6 +27,9 @@ type Tool struct {
 	// Run carries out a call that has passed [Tool.Check], and returns its
 	// [ToolCall.Result].
 	Run func(ctx context.Context, call ToolCall) (Message, error)
+	// Graph, if set, is a graph that Run calls. An agent draws it as a subgraph,
+	// and gives it a share of its budget.
+	Graph fermata.AnyGraph
 
 	schemaErr error
 }
@@ -34,11 +41,11 @@ type Tool struct {
 //
 // If In has no schema, [Tool.Validate] says why.
 func NewTool[In, Out any](name, description string, fn func(context.Context, In) (Out, error)) Tool {
-	schema, err := jsonschema.For[In](nil)
+	inferred, err := schema.Fields(reflect.TypeFor[In]())
 	return Tool{
 		Name:        name,
 		Description: description,
-		Schema:      schema,
+		Schema:      inferred,
 		schemaErr:   err,
 		Run: func(ctx context.Context, call ToolCall) (Message, error) {
 			var in In

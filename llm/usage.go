@@ -17,6 +17,8 @@ type Usage struct {
 	CacheWrite int `json:"cache_write,omitempty"`
 	// Cost is in the currency of the model's [Price], and zero without one.
 	Cost float64 `json:"cost,omitempty"`
+	// Priced is the number of calls that Cost covers.
+	Priced int `json:"priced,omitempty"`
 }
 
 // Tokens returns the number of input and output tokens.
@@ -31,6 +33,7 @@ func (u Usage) Add(v Usage) Usage {
 		CacheRead:  u.CacheRead + v.CacheRead,
 		CacheWrite: u.CacheWrite + v.CacheWrite,
 		Cost:       u.Cost + v.Cost,
+		Priced:     u.Priced + v.Priced,
 	}
 }
 
@@ -53,7 +56,7 @@ func (p Price) cost(u Usage) float64 {
 func Priced(m Model, price Price) Model {
 	return ModelFunc(func(ctx context.Context, req Request) (Message, error) {
 		reply, err := m.Reply(ctx, req)
-		reply.Usage.Cost = price.cost(reply.Usage)
+		reply.Usage.Cost, reply.Usage.Priced = price.cost(reply.Usage), max(reply.Usage.Calls, 1)
 		return reply, err
 	})
 }

@@ -10,6 +10,7 @@ package recall
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"time"
@@ -18,9 +19,8 @@ import (
 	"github.com/fermata/fermata/store"
 )
 
-// ErrNotFound means that there is no such item, or that it has expired. It is
-// [store.ErrNotFound].
-var ErrNotFound = store.ErrNotFound
+// ErrNotFound means that there is no such item, or that it has expired.
+var ErrNotFound = errors.New("no such item")
 
 // Namespace groups items, like a directory: {"users", "ada", "notes"}. It has at
 // least one label, and none is empty or holds a control character.
@@ -104,7 +104,10 @@ func (m *Memory[T]) PutWith(ctx context.Context, namespace Namespace, key string
 // Get returns one item, or [ErrNotFound].
 func (m *Memory[T]) Get(ctx context.Context, namespace Namespace, key string) (Item[T], error) {
 	item, err := m.items.GetItem(ctx, namespace, key)
-	if err != nil {
+	if errors.Is(err, store.ErrNotFound) {
+		// A node that returns this must not look like a thread that is missing.
+		return Item[T]{}, fmt.Errorf("recall: key %q in %q: %w", key, namespace, ErrNotFound)
+	} else if err != nil {
 		return Item[T]{}, err
 	}
 	return typed[T](item)

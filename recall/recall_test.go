@@ -150,3 +150,10 @@ func TestValueThatWouldBeLostIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestMissingItemIsNoMissingThread(t *testing.T) {
+	_, err := recall.New[string](memory.New(), recall.Config{}).Get(t.Context(), ada, "k")
+	if !errors.Is(err, recall.ErrNotFound) || errors.Is(err, store.ErrNotFound) || !strings.Contains(err.Error(), `"k"`) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -19,7 +19,7 @@ import (
 )
 
 func TestMetricsInPrometheusForm(t *testing.T) {
-	measure, handler, err := prom.New()
+	measure, handler, err := prom.New(prom.Config{})
 	if err != nil {
 		t.Fatal(err)
 	}

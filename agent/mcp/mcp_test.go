@@ -73,7 +73,7 @@ func newServer(dir string) *sdk.Server {
 
 // runAgent starts the thread, or approves what it waits for.
 func runAgent(ctx context.Context, dir string) error {
-	client, err := mcp.Connect(ctx, mcp.Config{Command: self("server", dir)})
+	client, err := mcp.Connect(ctx, mcp.Config{Command: func() *exec.Cmd { return self("server", dir) }})
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func billingScript(req llm.Request) (llm.Message, error) {
 
 func run(ctx context.Context) error {
 	refunds := agent.GateWith(llm.NewTool("refund", "Refund the customer.", pay),
-		agent.Policy[refund]{When: func(r refund) bool { return r.Euros > 50 }})
+		agent.Policy[refund]{When: func(_ context.Context, r refund) (bool, error) { return r.Euros > 50, nil }})
 	billing, err := agent.New(agent.Config{Name: "billing", Model: llmtest.Func(billingScript), Tools: []llm.Tool{refunds}})
 	if err != nil {
 		return err

@@ -5,44 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/big"
-	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/fermata/fermata/internal/codec"
 )
-
-// For returns the schema of t's JSON. Where that cannot be inferred, as for a
-// recursive type or one that encodes itself, the schema allows anything.
-func For(t reflect.Type) json.RawMessage {
-	overrides := map[reflect.Type]*jsonschema.Schema{}
-	_ = codec.CheckEach(t, func(part reflect.Type) error {
-		switch {
-		case part == reflect.TypeFor[time.Time]():
-			overrides[part] = &jsonschema.Schema{Type: "string", Format: "date-time"}
-		case part == reflect.TypeFor[big.Int]():
-			overrides[part] = &jsonschema.Schema{Type: "integer"}
-		case part == reflect.TypeFor[json.Number]():
-			overrides[part] = &jsonschema.Schema{Type: "number"}
-		case codec.SelfEncoding(part):
-			overrides[part] = &jsonschema.Schema{}
-		case part.Kind() == reflect.Slice && part.Elem().Kind() == reflect.Uint8:
-			overrides[part] = &jsonschema.Schema{Type: "string", ContentEncoding: "base64"}
-		}
-		return nil
-	})
-	if inferred, err := jsonschema.ForType(t, &jsonschema.ForOptions{TypeSchemas: overrides}); err == nil {
-		if data, err := json.Marshal(inferred); err == nil && string(data) != "true" {
-			return data
-		}
-	}
-	return json.RawMessage("{}")
-}
 
 // Check reports a schema that [Validate] could not use.
 func Check(schema json.RawMessage) error {

@@ -6,13 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	sdk "github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/fermata/fermata/internal/schema"
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/llm/internal/adapt"
 )
@@ -31,14 +31,14 @@ func (m *Model) params(req llm.Request) (sdk.MessageNewParams, error) {
 		p.Thinking.OfAdaptive = &sdk.ThinkingConfigAdaptiveParam{}
 	}
 	for _, tool := range req.Tools {
-		schema, err := adapt.Schema(tool.Schema)
+		input, err := adapt.Schema(tool.Schema)
 		if err != nil {
 			return p, fmt.Errorf("anthropic: tool %q: %w", tool.Name, err)
 		}
 		p.Tools = append(p.Tools, sdk.ToolUnionParam{OfTool: &sdk.ToolParam{
 			Name:        tool.Name,
 			Description: sdk.String(tool.Description),
-			InputSchema: param.Override[sdk.ToolInputSchemaParam](schema),
+			InputSchema: param.Override[sdk.ToolInputSchemaParam](input),
 		}})
 	}
 	var err error
@@ -56,19 +56,19 @@ func (m *Model) params(req llm.Request) (sdk.MessageNewParams, error) {
 			p.System[0].CacheControl = p.CacheControl
 		}
 	}
-	p.Messages, err = messages(req.Messages)
+	p.Messages, err = messages(adapt.Acceptable(req.Messages))
 	return p, err
 }
 
 // enforceable drops the bounds that structured output refuses. The reply is
 // still checked against the whole schema afterwards.
-func enforceable(schema *jsonschema.Schema) *jsonschema.Schema {
-	schema = schema.CloneSchemas()
-	adapt.Walk(schema, func(s *jsonschema.Schema) {
+func enforceable(output *jsonschema.Schema) *jsonschema.Schema {
+	output = output.CloneSchemas()
+	schema.Walk(output, func(s *jsonschema.Schema) {
 		s.Minimum, s.Maximum, s.ExclusiveMinimum, s.ExclusiveMaximum, s.MultipleOf = nil, nil, nil, nil, nil
 		s.MinLength, s.MaxLength, s.MinItems, s.MaxItems = nil, nil, nil, nil
 	})
-	return schema
+	return output
 }
 
 func system(req llm.Request) []sdk.TextBlockParam {
@@ -89,6 +89,7 @@ func system(req llm.Request) []sdk.TextBlockParam {
 func messages(history []llm.Message) ([]sdk.MessageParam, error) {
 	var out []sdk.MessageParam
 	var pending []block // of the user's turn
+	ids := callIDs{latest: map[string]string{}, taken: map[string]bool{}}
 	flush := func() {
 		if len(pending) > 0 {
 			out = append(out, sdk.NewUserMessage(pending...))
@@ -104,9 +105,9 @@ func messages(history []llm.Message) ([]sdk.MessageParam, error) {
 			}
 			pending = appendText(pending, m.Text)
 		case llm.RoleTool:
-			pending = append(pending, toolResult(m))
+			pending = append(pending, toolResult(m, ids))
 		case llm.RoleAssistant:
-			if blocks := assistant(m); len(blocks) > 0 {
+			if blocks := assistant(m, ids); len(blocks) > 0 {
 				flush()
 				out = append(out, sdk.NewAssistantMessage(blocks...))
 			}
@@ -119,7 +120,7 @@ func messages(history []llm.Message) ([]sdk.MessageParam, error) {
 }
 
 // assistant puts each thinking block back where it stood among text and calls.
-func assistant(m llm.Message) []block {
+func assistant(m llm.Message, ids callIDs) []block {
 	var blocks []block
 	text, calls := 0, 0
 	catchUp := func(toText, toCalls int) {
@@ -127,7 +128,7 @@ func assistant(m llm.Message) []block {
 		blocks = appendText(blocks, m.Text[text:toText])
 		for text = toText; calls < min(toCalls, len(m.ToolCalls)); calls++ {
 			c := m.ToolCalls[calls]
-			blocks = append(blocks, sdk.NewToolUseBlock(callID(c.ID), json.RawMessage(adapt.Args(c)), c.Name))
+			blocks = append(blocks, sdk.NewToolUseBlock(ids.assign(c.ID), json.RawMessage(c.Args), c.Name))
 		}
 	}
 	for _, r := range m.Reasoning {
@@ -142,12 +143,18 @@ func assistant(m llm.Message) []block {
 		}
 	}
 	catchUp(len(m.Text), len(m.ToolCalls))
+	// A reply that was cut off can end in thinking, which is refused.
+	for n := len(blocks); n > 0 && (blocks[n-1].OfThinking != nil || blocks[n-1].OfRedactedThinking != nil); n-- {
+		blocks = blocks[:n-1]
+	}
 	return blocks
 }
 
-func toolResult(m llm.Message) block {
-	result := &sdk.ToolResultBlockParam{ToolUseID: callID(m.CallID)}
-	if m.IsError {
+func toolResult(m llm.Message, ids callIDs) block {
+	result := &sdk.ToolResultBlockParam{ToolUseID: cmp.Or(ids.latest[m.CallID], adapt.Name(m.CallID))}
+	if m.IsError && len(m.Images) > 0 {
+		m.Text = "Error: " + m.Text // a result that is flagged may hold only text
+	} else if m.IsError {
 		result.IsError = sdk.Bool(true)
 	}
 	if !blank(m.Text) {
@@ -180,7 +187,19 @@ func appendText(blocks []block, text string) []block {
 
 func blank(text string) bool { return strings.TrimSpace(text) == "" }
 
-var notInID = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+// callIDs makes another provider's ids acceptable, after a fallback. Here they
+// must be unique in the whole conversation, while some servers count from 0 in each reply.
+type callIDs struct {
+	latest map[string]string
+	taken  map[string]bool
+}
 
-// callID makes an id from another provider acceptable, after a fallback.
-func callID(id string) string { return notInID.ReplaceAllString(id, "_") }
+func (ids callIDs) assign(original string) string {
+	base := adapt.Name(original)
+	id := base
+	for n := 2; ids.taken[id]; n++ {
+		id = fmt.Sprint(base, "_", n)
+	}
+	ids.latest[original], ids.taken[id] = id, true
+	return id
+}

@@ -95,8 +95,8 @@ func (m *Model) Reply(ctx context.Context, req llm.Request) (llm.Message, error)
 	if err := stream.Err(); err != nil {
 		return llm.Message{}, failure(ctx, res, err)
 	}
-	if !r.finished {
-		return llm.Message{}, failure(ctx, res, adapt.ErrBrokenOff)
+	if err := r.incomplete(); err != nil {
+		return llm.Message{}, failure(ctx, res, err)
 	}
 	return r.message(), nil
 }

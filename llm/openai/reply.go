@@ -3,12 +3,14 @@ package openai
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
 	sdk "github.com/openai/openai-go/v3"
 
 	"github.com/fermata/fermata/llm"
+	"github.com/fermata/fermata/llm/internal/adapt"
 )
 
 // extraContent is the field in which Gemini signs a tool call.
@@ -23,7 +25,8 @@ type reply struct {
 	calls     []*call
 	stop      llm.Stop
 	usage     llm.Usage
-	finished  bool
+	// reason is why the server says that the reply ended, and empty until it does.
+	reason string
 }
 
 type call struct {
@@ -108,13 +111,24 @@ func (r *reply) place(piece sdk.ChatCompletionChunkChoiceDeltaToolCall) int {
 }
 
 func (r *reply) finish(reason string) {
-	r.finished = r.finished || reason != ""
+	r.reason = cmp.Or(reason, r.reason)
 	switch reason {
-	case "length":
+	case "length", "model_length":
 		r.stop = llm.StopLength
 	case "content_filter":
 		r.stop = llm.StopRefusal
 	}
+}
+
+// incomplete reports a reply that the server did not finish, or gave up on.
+func (r *reply) incomplete() error {
+	switch r.reason {
+	case "":
+		return adapt.ErrBrokenOff
+	case "abort", "aborted", "error", "insufficient_system_resource":
+		return fmt.Errorf("%w (finish_reason %q)", adapt.ErrBrokenOff, r.reason)
+	}
+	return nil
 }
 
 func (r *reply) message() llm.Message {

@@ -7,6 +7,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	sdk "github.com/openai/openai-go/v3"
 
+	"github.com/fermata/fermata/internal/schema"
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/llm/internal/adapt"
 )
@@ -24,25 +25,26 @@ func (m *Model) params(req llm.Request) (sdk.ChatCompletionNewParams, error) {
 		p.MaxTokens = sdk.Int(limit) // the older name, which compatible servers share
 	}
 	for _, tool := range req.Tools {
-		schema, err := adapt.Schema(tool.Schema)
+		input, err := adapt.Schema(tool.Schema)
 		if err != nil {
 			return p, fmt.Errorf("openai: tool %q: %w", tool.Name, err)
 		}
 		p.Tools = append(p.Tools, sdk.ChatCompletionFunctionTool(sdk.FunctionDefinitionParam{
-			Name: tool.Name, Description: sdk.String(tool.Description), Parameters: schema,
+			Name: tool.Name, Description: sdk.String(tool.Description), Parameters: input,
 		}))
 	}
 	if req.Output != nil {
-		schema, err := adapt.Schema(req.Output)
+		output, err := adapt.Schema(req.Output)
 		if err != nil {
 			return p, fmt.Errorf("openai: output: %w", err)
 		}
 		p.ResponseFormat.OfJSONSchema = &sdk.ResponseFormatJSONSchemaParam{
 			JSONSchema: sdk.ResponseFormatJSONSchemaJSONSchemaParam{
-				Name: "output", Schema: schema, Strict: sdk.Bool(strict(req.Output)),
+				Name: "output", Schema: output, Strict: sdk.Bool(strict(req.Output)),
 			},
 		}
 	}
+	req.Messages = adapt.Acceptable(req.Messages)
 	var err error
 	p.Messages, err = messages(req)
 	return p, err
@@ -50,9 +52,9 @@ func (m *Model) params(req llm.Request) (sdk.ChatCompletionNewParams, error) {
 
 // strict reports whether OpenAI can enforce the schema: it refuses to for
 // optional properties, open objects and values of any type.
-func strict(schema *jsonschema.Schema) bool {
+func strict(output *jsonschema.Schema) bool {
 	ok := true
-	adapt.Walk(schema, func(s *jsonschema.Schema) {
+	schema.Walk(output, func(s *jsonschema.Schema) {
 		switch {
 		case s.Type == "" && s.Types == nil && s.Ref == "" && s.AnyOf == nil, s.AllOf != nil, s.OneOf != nil:
 			ok = false
@@ -116,7 +118,7 @@ func assistant(m llm.Message) sdk.ChatCompletionMessageParamUnion {
 	}
 	for _, c := range m.ToolCalls {
 		call := &sdk.ChatCompletionMessageFunctionToolCallParam{ID: c.ID}
-		call.Function.Name, call.Function.Arguments = c.Name, adapt.Args(c)
+		call.Function.Name, call.Function.Arguments = c.Name, c.Args
 		if len(c.Extra) > 0 {
 			call.SetExtraFields(map[string]any{extraContent: c.Extra})
 		}

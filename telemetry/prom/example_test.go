@@ -19,7 +19,7 @@ func ExampleNew() {
 	}
 	mux := http.NewServeMux()
 
-	measure, handler, err := prom.New()
+	measure, handler, err := prom.New(prom.Config{})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -16,14 +16,23 @@ import (
 	"github.com/fermata/fermata/telemetry"
 )
 
-// New returns a [telemetry.Metrics] interceptor, and a handler that shows what it
-// has measured, along with the figures of the Go runtime and the process. They
-// share a registry of their own, and need no shutting down.
+// Config configures [New]. The zero value is ready to use.
+type Config struct {
+	// Registry, if set, gets Fermata's metrics beside your own. Nil means a new
+	// one, which also has the figures of the Go runtime and the process.
+	Registry *prometheus.Registry
+}
+
+// New returns a [telemetry.Metrics] interceptor, and a handler that shows the
+// registry that it measures into. They need no shutting down.
 //
 // The handler does not authenticate.
-func New() (fermata.Interceptor, http.Handler, error) {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+func New(config Config) (fermata.Interceptor, http.Handler, error) {
+	registry := config.Registry
+	if registry == nil {
+		registry = prometheus.NewRegistry()
+		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	}
 	reader, err := exporter.New(exporter.WithRegisterer(registry), exporter.WithoutScopeInfo())
 	if err != nil {
 		return nil, nil, fmt.Errorf("prom: %w", err)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -57,33 +56,4 @@ func Schema(s *jsonschema.Schema) (map[string]any, error) {
 		schema[name] = value
 	}
 	return schema, nil
-}
-
-// Walk calls visit for s and for the schemas of the values inside it.
-func Walk(s *jsonschema.Schema, visit func(*jsonschema.Schema)) {
-	if s == nil {
-		return
-	}
-	visit(s)
-	Walk(s.Items, visit)
-	for _, named := range []map[string]*jsonschema.Schema{s.Properties, s.Defs, s.Definitions} {
-		for _, child := range named {
-			Walk(child, visit)
-		}
-	}
-	for _, listed := range [][]*jsonschema.Schema{s.AnyOf, s.AllOf, s.OneOf} {
-		for _, child := range listed {
-			Walk(child, visit)
-		}
-	}
-}
-
-// Args returns a call's arguments as a JSON object. Providers refuse a whole
-// conversation for one malformed call in its past, so such a call is sent back
-// with no arguments; its result tells the model what was wrong.
-func Args(call llm.ToolCall) string {
-	if args := strings.TrimSpace(call.Args); strings.HasPrefix(args, "{") && json.Valid([]byte(args)) {
-		return args
-	}
-	return "{}"
 }
