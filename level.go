@@ -97,12 +97,11 @@ func (l *level) drive(ctx context.Context) (journal.Outcome, error) {
 			return journal.Failed, fmt.Errorf("%w: graph %q has taken %d steps, which are saved; "+
 				"Continue takes as many again, and Options.StepLimit sets how many", ErrStepLimit, l.program.name, limit)
 		}
-		breakAfter := l.breaksAt(l.options.BreakAfter)
 		if outcome, err := l.observedStep(ctx); outcome != journal.Done {
 			return outcome, err
 		}
-		if breakAfter && (len(l.frame.Tasks) > 0 || l.caller != nil) {
-			return l.hold()
+		if l.frame.Passed { // the step ended with a breakpoint
+			return journal.Held, nil
 		}
 	}
 	if arrivals := l.program.currentBacklog(l.frame.Backlog).Arrivals; len(arrivals) > 0 {

@@ -28,6 +28,8 @@ type run struct {
 	// remembering keeps a remembered state from changing between its being decoded
 	// for a call and the call's first record.
 	remembering sync.Mutex
+	// asOf, unless 0, is the time by which deadlines are judged in place of the present.
+	asOf int64
 	// accepted is set once the store may hold something that the run wrote.
 	accepted bool
 }

@@ -16,8 +16,13 @@ func (v verb) steered(ctx context.Context, runID string) verb {
 	begin := v.begin
 	v.runs = v.runs && !steer.Hold
 	v.begin = func(ctx context.Context, l *level, header *journal.Run) error {
-		if steer.Once && l.log.Machine.Run.ID == runID {
-			return link.ErrRepeated
+		if !steer.AsOf.IsZero() {
+			l.asOf = steer.AsOf.UnixMicro()
+		}
+		if steer.Once && (steer.Retried || l.log.Machine.Run.ID == runID) {
+			if err := l.refuseRepeat(ctx); err != nil {
+				return err
+			}
 		}
 		if steer.From != nil && l.lease.Info.Head > 0 {
 			if err := l.goBack(ctx, *steer.From, header); err != nil {
@@ -27,6 +32,19 @@ func (v verb) steered(ctx context.Context, runID string) verb {
 		return begin(ctx, l, header)
 	}
 	return v
+}
+
+func (l *level) refuseRepeat(ctx context.Context) error {
+	switch began, held, err := l.lease.FindRun(ctx, l.id, l.lease.Info.Head); {
+	case err != nil:
+		return err
+	case held:
+		return link.ErrHeld
+	case began || l.log.Machine.Run.ID == l.id: // its first record may have been pruned
+		return link.ErrRepeated
+	default:
+		return nil
+	}
 }
 
 func (l *level) goBack(ctx context.Context, checkpoint int64, header *journal.Run) (err error) {

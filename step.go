@@ -24,7 +24,7 @@ func (l *level) step(ctx context.Context) (journal.Outcome, error) {
 	}
 	outcome, err := l.judge(ctx, ran)
 	if outcome == journal.Done {
-		if err = l.commit(ran, ""); err != nil {
+		if err = l.end(ran); err != nil {
 			outcome = journal.Failed
 		}
 	}
@@ -42,6 +42,17 @@ func (l *level) step(ctx context.Context) (journal.Outcome, error) {
 		}
 	}
 	return outcome, err
+}
+
+// end commits the step. A breakpoint after it is recorded at once, so that a crash
+// cannot leave the checkpoint durable without it.
+func (l *level) end(ran []*task) error {
+	breaks := l.breaksAt(l.options.BreakAfter)
+	err := l.commit(ran, "")
+	if err == nil && breaks && (len(l.frame.Tasks) > 0 || l.caller != nil) {
+		_, err = l.hold()
+	}
+	return err
 }
 
 // runnable is false for a task that has finished, or has no new answer beneath it.

@@ -124,6 +124,8 @@ func TestClientCancelsAndReportsFailures(t *testing.T) {
 	is(t, err, fermata.ErrBusy, fermata.ErrRefused)
 	check(t, c.Cancel(ctx, "t", run.ID, remote.CancelOptions{Wait: true}))
 	equal(t, "status", must(c.Run(ctx, "t", run.ID)).Status, remote.RunCancelled)
+	_, err = c.Join(ctx, "t", run.ID)
+	is(t, err, remote.ErrCancelled)
 
 	broken := remote.RunRequest{Assistant: "broken", Input: fermata.Values{}}
 	_, waited := c.Wait(ctx, broken)

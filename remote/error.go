@@ -51,12 +51,9 @@ func (e *Error) Is(target error) bool {
 	return target != nil && target == sentinels[wire.Code(e.Code)]
 }
 
-// codeCancelled is the client's own: to a server, a cancelled run is no error.
-const codeCancelled = "cancelled"
-
 var sentinels = map[wire.Code]error{
 	wire.CodeUnauthorized:     ErrUnauthorized,
-	codeCancelled:             ErrCancelled,
+	wire.CodeCancelled:        ErrCancelled,
 	wire.CodeNotFound:         fermata.ErrNotFound,
 	wire.CodeExists:           fermata.ErrExists,
 	wire.CodeBusy:             fermata.ErrBusy,
@@ -134,7 +131,8 @@ func stopped(ctx context.Context, err error) error {
 // transient reports whether trying again could go differently.
 func transient(err error) bool {
 	if e, ok := errors.AsType[*Error](err); ok {
-		return e.Status == http.StatusTooManyRequests || e.Status >= http.StatusBadGateway && e.Status <= http.StatusGatewayTimeout
+		storeFailed := e.Status != 0 && e.Code == string(wire.CodeInternal)
+		return storeFailed || e.Status == http.StatusTooManyRequests || e.Status >= http.StatusBadGateway && e.Status <= http.StatusGatewayTimeout
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, unreachable := errors.AsType[*url.Error](err)

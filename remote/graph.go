@@ -220,7 +220,7 @@ func (r Run) failure() *Error {
 	case RunSucceeded:
 		return nil
 	case RunCancelled:
-		return &Error{Code: codeCancelled, Message: "run " + r.ID + " was cancelled on the server"}
+		return &Error{Code: string(wire.CodeCancelled), Message: wire.Cancelled(r.ID).Message}
 	default:
 		return cmp.Or(r.Error, &Error{Code: string(wire.CodeNodeFailed), Message: fmt.Sprintf("run %s ended as %q", r.ID, r.Status)})
 	}

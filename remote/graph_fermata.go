@@ -26,6 +26,11 @@ func (e *entry) callFermata(ctx context.Context) error {
 		return err
 	}
 	run, err := e.start(ctx, r)
+	// An attempt that could not be recorded has the same key, and cancelled its run as it ended.
+	for key := r.IdempotencyKey; err == nil && run.Status == RunCancelled; {
+		r.IdempotencyKey = key + "-" + run.ID
+		run, err = e.start(ctx, r)
+	}
 	if e.Asked && errors.Is(err, fermata.ErrNotFound) {
 		return e.errLost(err)
 	} else if err != nil {

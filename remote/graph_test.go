@@ -18,6 +18,7 @@ import (
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/remote"
 	"github.com/fermata/fermata/server"
+	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/memory"
 )
 
@@ -330,4 +331,49 @@ func TestLostRemoteThreadIsNotStartedAgain(t *testing.T) {
 		t.Fatalf("got %v after %d quotes, want advice to replay after one", err, s.count("quote"))
 	}
 	equal(t, "questions", open(must(thread.Replay(t.Context(), paused.Checkpoint.ID))), []string{"buy/confirm size?"})
+}
+
+// breaking is a store that refuses every append while it is broken.
+type breaking struct {
+	store.Store
+	broken atomic.Bool
+}
+
+func (b *breaking) Append(ctx context.Context, lease store.Lease, batch store.Batch) error {
+	if b.broken.Load() {
+		return store.ErrClosed
+	}
+	return b.Store.Append(ctx, lease, batch)
+}
+
+func TestACallerThatCouldNotRecordItsCancellationCarriesOn(t *testing.T) {
+	t.Parallel()
+	g, threads := newGate(), &breaking{Store: memory.New()}
+	thread := parentOf(serveShop(t, new(shop).selling(g.pass)).Client, "shop", "buy").Thread(threads, "t")
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		<-g.entered
+		threads.broken.Store(true)
+		cancel()
+	}()
+	_, err := thread.Run(ctx, ordering("tea"))
+	is(t, err, store.ErrClosed)
+	<-g.cancelled
+	threads.broken.Store(false)
+	close(g.open)
+	equal(t, "log", must(thread.Continue(t.Context())).State.Log.Slice(), []string{"quoted tea", "passed"})
+}
+
+func TestTheClientOutlastsAFailureOfTheServersStore(t *testing.T) {
+	t.Parallel()
+	var failures atomic.Int32
+	c := serveShop(t, new(shop).selling(asking()), func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if !strings.HasSuffix(r.URL.Path, "/join") || failures.Add(1) > 2 {
+			next.ServeHTTP(w, r)
+			return
+		}
+		http.Error(w, `{"error":"internal","message":"the server could not do this"}`, http.StatusInternalServerError)
+	})
+	run := must(c.Start(t.Context(), buying("t")))
+	equal(t, "log", string(must(c.Join(t.Context(), "t", run.ID)).Values["log"]), `["quoted tea"]`)
 }

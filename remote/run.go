@@ -186,13 +186,14 @@ type Result struct {
 }
 
 // Wait starts a run, and waits for it to end or pause. A run that failed is an
-// [*Error]. If ctx ends first the run goes on: see [Client.Cancel].
+// [*Error], and so on a Fermata server is one that was cancelled, which matches
+// [ErrCancelled]. If ctx ends first the run goes on: see [Client.Cancel].
 func (c *Client) Wait(ctx context.Context, run RunRequest) (Result, error) {
 	r, err := run.encode("wait")
 	if err != nil {
 		return Result{}, err
 	}
-	reply, err := c.send(ctx, r) //nolint:bodyclose // result does
+	reply, err := c.send(ctx, failingOnCancel(r)) //nolint:bodyclose // result does
 	if err != nil {
 		return Result{}, err
 	}
@@ -207,7 +208,7 @@ func (c *Client) Wait(ctx context.Context, run RunRequest) (Result, error) {
 func (c *Client) Join(ctx context.Context, thread, run string) (Result, error) {
 	for patience := c.patience(); ; {
 		result := Result{RunID: run}
-		reply, err := c.send(ctx, get(runsPath(thread, run, "join")...)) //nolint:bodyclose // result does
+		reply, err := c.send(ctx, failingOnCancel(get(runsPath(thread, run, "join")...))) //nolint:bodyclose // result does
 		if began := time.Now(); err == nil {
 			if result, err = c.result(reply, run); time.Since(began) > sound {
 				patience = c.patience()
@@ -217,6 +218,11 @@ func (c *Client) Join(ctx context.Context, thread, run string) (Result, error) {
 			return result, stopped(ctx, err)
 		}
 	}
+}
+
+func failingOnCancel(r request) request {
+	r.query = url.Values{wire.QueryFailOnCancel: {"true"}}
+	return r
 }
 
 func (c *Client) result(reply *http.Response, run string) (Result, error) {

@@ -26,6 +26,11 @@ type call struct {
 	body   []byte
 	limits *Limits
 
+	// work names what the request makes or does. It is the same for a request that
+	// is repeated after its first try was cut off, and retried is then set.
+	work    string
+	retried bool
+
 	// status replaces 200, or 204 for an empty reply.
 	status int
 	// members, if set, are the only ones to show of the reply, or of each object in it if it is a list.

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/robfig/cron/v3"
 
 	"github.com/fermata/fermata/internal/wire"
@@ -77,7 +76,10 @@ func (j *cronJob) plan(now time.Time) error {
 }
 
 func (s *Server) createCron(c *call, in wire.CronCreate) (wire.Cron, error) {
-	j := &cronJob{Owner: c.caller.ID, Cron: wire.Cron{CronID: uuid.NewString(), Enabled: true, CreatedAt: time.Now().UTC()}}
+	if made, err := s.crons.Get(c.ctx, c.work); !errors.Is(err, ledger.ErrNotFound) {
+		return deref(made).Cron, err
+	}
+	j := &cronJob{Owner: c.caller.ID, Cron: wire.Cron{CronID: c.work, Enabled: true, CreatedAt: time.Now().UTC()}}
 	if id := c.r.PathValue("thread_id"); id != "" {
 		thread, err := s.findThread(c.ctx, c.caller, id)
 		if err != nil {

@@ -4,16 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/ledger"
+	"github.com/fermata/fermata/server/internal/queue"
 	"github.com/fermata/fermata/store"
 )
 
 // applyDeadlines makes a run for each thread with a question whose time is up.
 func (s *Server) applyDeadlines(ctx context.Context) (failures error) {
-	err := s.eachThread(ctx, store.Filter{DueBy: time.Now()}, func(thread store.Thread) (bool, error) {
+	// An answer that was accepted at the last moment may still be on its way to the queue.
+	err := s.eachThread(ctx, store.Filter{DueBy: time.Now().Add(-s.queue.Tick() / 4)}, func(thread store.Thread) (bool, error) {
 		if graph := s.graphOf(thread); graph != nil && !thread.Leased {
 			failures = errors.Join(failures, s.applyDeadline(ctx, graph, thread))
 		}
@@ -23,22 +26,34 @@ func (s *Server) applyDeadlines(ctx context.Context) (failures error) {
 }
 
 func (s *Server) applyDeadline(ctx context.Context, graph *servedGraph, thread store.Thread) error {
+	const recent = 20
 	owner := ownerOf(thread)
+	runs, err := s.queue.List(ctx, "", ledger.Query{Parent: thread.ID, Owner: owner, Newest: true, Limit: recent})
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(runs, func(run *queue.Run) bool { return !run.Ended() && deref(run.Request.Command).Resume != nil }) {
+		return nil // an answer that came in time is waiting for its turn
+	}
+	last := new(queue.Run)
+	if len(runs) > 0 {
+		last = runs[0]
+	}
+	// A run for this deadline may have been cancelled or refused. Tries then grow rarer.
+	if wait := max(5*s.queue.Tick(), last.Updated.Sub(thread.Deadline)); last.Deadline.Equal(thread.Deadline) && time.Since(last.Updated) < wait {
+		return nil
+	}
 	sub := submission{
 		// Every replica derives the same ID, so only the first makes the run.
-		id:          derivedID("deadline", thread.ID, fmt.Sprint(thread.Created.UnixMicro(), thread.Head)),
+		id:          derivedID("deadline", thread.ID, last.ID, fmt.Sprint(thread.Created.UnixMicro(), thread.Head)),
 		fingerprint: "deadline", thread: thread.ID, deadline: thread.Deadline,
 		caller:  Caller{ID: owner, Admin: owner == ""},
 		request: streaming(wire.RunCreate{AssistantID: graph.id}),
 	}
 	// The run goes on with the settings of the one that asked.
-	last, err := s.queue.List(ctx, "", ledger.Query{Parent: thread.ID, Owner: owner, Newest: true, Limit: 1})
-	if err != nil {
-		return err
-	}
-	if len(last) > 0 {
-		asked := last[0].Request
-		sub.caller = callerOf(last[0])
+	if i := slices.IndexFunc(runs, func(run *queue.Run) bool { return run.Outcome.Checkpoint != 0 }); i >= 0 {
+		asked := runs[i].Request
+		sub.caller = callerOf(runs[i])
 		sub.request = streaming(wire.RunCreate{
 			AssistantID: graph.id, Config: asked.Config, Context: asked.Context, Durability: asked.Durability,
 			InterruptBefore: asked.InterruptBefore, InterruptAfter: asked.InterruptAfter,
@@ -47,7 +62,7 @@ func (s *Server) applyDeadline(ctx context.Context, graph *servedGraph, thread s
 		if s.webhooks.Allow.Allows(asked.Webhook) {
 			sub.request.Webhook = asked.Webhook
 		}
-		if _, err := s.findAssistant(ctx, sub.caller, asked.AssistantID); err == nil && last[0].Graph == graph.id {
+		if _, err := s.findAssistant(ctx, sub.caller, asked.AssistantID); err == nil && runs[i].Graph == graph.id {
 			sub.request.AssistantID = asked.AssistantID
 		}
 	}

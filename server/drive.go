@@ -18,9 +18,6 @@ type driver struct {
 	run    *queue.Run
 	graph  *servedGraph
 	thread *fermata.Thread[fermata.Values]
-	store  store.Store
-	// breakpoints means that the request or the server's options set some.
-	breakpoints bool
 	// events is nil if the run keeps none.
 	events *eventWriter
 }
@@ -42,25 +39,15 @@ func (d *driver) verbs() verbs {
 
 // drive does what the request says, or carries on if an earlier attempt got that far.
 func (d *driver) drive(ctx context.Context, thread store.Thread) (snapshot, error) {
-	last, err := d.begin(ctx, thread)
-	if !errors.Is(err, link.ErrRepeated) {
+	ctx = link.WithSteer(ctx, link.Steer{RunID: d.run.ID, AsOf: d.run.AsOf})
+	switch last, err := d.begin(ctx, thread); {
+	case errors.Is(err, link.ErrHeld):
+		return d.thread.State(ctx)
+	case errors.Is(err, link.ErrRepeated):
+		return d.verbs().Continue(ctx)
+	default:
 		return last, err
 	}
-	if held, err := d.mayBeHeld(ctx); held || err != nil {
-		last, reading := d.thread.State(ctx)
-		return last, cmp.Or(err, reading)
-	}
-	return d.verbs().Continue(ctx)
-}
-
-// mayBeHeld reports whether a worker that died may first have stopped at a
-// breakpoint, which carrying on would pass.
-func (d *driver) mayBeHeld(ctx context.Context) (bool, error) {
-	if !d.breakpoints || d.run.HandedOff {
-		return false, nil
-	}
-	thread, err := d.store.Get(ctx, d.run.Thread)
-	return thread.Status == fermata.StatusStopped || thread.Status == fermata.StatusPaused, err
 }
 
 func (d *driver) begin(ctx context.Context, thread store.Thread) (snapshot, error) {
@@ -73,7 +60,7 @@ func (d *driver) begin(ctx context.Context, thread store.Thread) (snapshot, erro
 	if err != nil {
 		return snapshot{}, err
 	}
-	write, steer := writing(values), link.Steer{RunID: d.run.ID, Once: true}
+	write, steer := writing(values), link.Steer{RunID: d.run.ID, AsOf: d.run.AsOf, Once: true, Retried: d.run.Attempt > 1}
 	steered := func(from *fermata.Checkpoint) context.Context {
 		steer.From = numberOf(from)
 		return link.WithSteer(ctx, steer)

@@ -73,17 +73,13 @@ func (e executor) execute(ctx context.Context, run *queue.Run, log *queue.Log) (
 	// The lease of a worker that died, or of an edit, may still have to end.
 	options.RunID, options.Wait, options.Abandon = run.ID, true, true
 	v := e.view(graph, run.Thread)
-	d := &driver{run: run, graph: graph, thread: graph.Thread(e.store, run.Thread).With(options), store: e.store}
-	d.breakpoints = len(options.BreakBefore)+len(options.BreakAfter)+len(e.config.Options.BreakBefore)+len(e.config.Options.BreakAfter) > 0
+	d := &driver{run: run, graph: graph, thread: graph.Thread(e.store, run.Thread).With(options)}
 	if len(run.Request.StreamMode) > 0 {
 		d.events = newEventWriter(ctx, v, run, log, e.config.Logger)
 	}
 
-	if !run.Deadline.IsZero() {
-		sleep(ctx, time.Until(run.Deadline)) // this clock may be behind the one that found it due
-	}
 	var last snapshot
-	if run.Deadline.IsZero() || run.Attempt > 1 || isDue(thread) {
+	if run.Deadline.IsZero() || run.Attempt > 1 || isDue(thread, run.AsOf) {
 		last, err = d.drive(ctx, thread)
 	} else { // the question was answered in time after all
 		last, err = v.State(ctx)
@@ -99,8 +95,8 @@ func (e executor) execute(ctx context.Context, run *queue.Run, log *queue.Log) (
 	return outcome, err
 }
 
-func isDue(thread store.Thread) bool {
-	return !thread.Deadline.IsZero() && !thread.Deadline.After(time.Now())
+func isDue(thread store.Thread, at time.Time) bool {
+	return !thread.Deadline.IsZero() && !thread.Deadline.After(at)
 }
 
 // threadOf makes sure that the thread has not been deleted, and perhaps made again by another caller.
@@ -162,19 +158,22 @@ func (e executor) Cleanup(ctx context.Context, run *queue.Run) error {
 	return err
 }
 
-// result is the reply to those who wait for a run.
-func (s *Server) result(ctx context.Context, run *queue.Run) wire.Object {
+// result is the reply to those who wait for a run. It fails only if the store does,
+// which must not pass for a failure of the run.
+func (s *Server) result(ctx context.Context, run *queue.Run) (wire.Object, error) {
 	outcome, err := run.Outcome, error(nil)
 	if outcome.Error == nil && outcome.Values == nil && !run.Temporary {
 		outcome.Values, err = s.valuesAfter(ctx, run)
 	}
 	if err != nil {
-		outcome.Error = s.explain(ctx, err)
+		if outcome.Error = classify(err); outcome.Error == nil {
+			return nil, err
+		}
 	}
 	if outcome.Error != nil {
-		return wire.Object{wire.KeyError: wire.Raw(outcome.Error)}
+		return wire.Object{wire.KeyError: wire.Raw(outcome.Error)}, nil
 	}
-	return withInterrupts(outcome)
+	return withInterrupts(outcome), nil
 }
 
 func withInterrupts(outcome queue.Outcome) wire.Object {

@@ -36,10 +36,14 @@ type receipt struct {
 	Fingerprint      string          `json:"fingerprint"`
 	Reply            json.RawMessage `json:"reply,omitempty"`
 	Done             bool            `json:"done,omitempty"`
-	Until            time.Time       `json:"until"`
+	// Work names what the request does, on every try.
+	Work string `json:"work"`
+	// Until is when a try that has not ended counts as dead.
+	Until   time.Time `json:"until"`
+	Expires time.Time `json:"expires"`
 }
 
-func (r *receipt) Index() ledger.Index { return ledger.Index{ID: r.ID, Due: r.Until} }
+func (r *receipt) Index() ledger.Index { return ledger.Index{ID: r.ID, Due: r.Expires} }
 
 // receiptWork bounds the work behind a receipt, so that one left by a dead process can be reused.
 const receiptWork = time.Minute
@@ -48,6 +52,7 @@ const receiptWork = time.Minute
 func once[In, Out any](s *Server, serve func(*call, In) (Out, error)) func(*call, In) (Out, error) {
 	return func(c *call, in In) (out Out, err error) {
 		if c.idempotencyKey() == "" {
+			c.work = uuid.NewString()
 			return serve(c, in)
 		}
 		r, err := s.claimReceipt(c)
@@ -61,16 +66,20 @@ func once[In, Out any](s *Server, serve func(*call, In) (Out, error)) func(*call
 		// A client that hangs up will ask again, so the work must not stop halfway.
 		ctx, cancel := context.WithDeadline(context.WithoutCancel(c.ctx), r.Until)
 		defer cancel()
-		c.ctx = ctx
-		if out, err = serve(c, in); err != nil {
+		c.ctx, c.work = ctx, r.Work
+		switch out, err = serve(c, in); {
+		case err == nil:
+			r.Reply, r.Done = wire.Raw(out), true
+		case classify(err) != nil && !c.retried:
 			_ = s.receipts.Delete(ctx, r) // it expires otherwise
 			return out, err
+		default: // the work may have been done all the same, so the next try must know of it
+			r.Until = time.Time{}
 		}
-		r.Reply, r.Done, r.Until = wire.Raw(out), true, time.Now().Add(queue.KeyTTL)
 		if err := s.receipts.Save(ctx, r); err != nil {
 			s.config.Logger.WarnContext(ctx, "could not save an idempotency key", "error", err)
 		}
-		return out, nil
+		return out, err
 	}
 }
 
@@ -85,16 +94,20 @@ func (s *Server) claimReceipt(c *call) (*receipt, error) {
 		case err != nil:
 			return nil, err
 		}
-		switch now := time.Now(); {
-		case r.Until.Before(now):
-			r.Fingerprint, r.Done, r.Until = c.fingerprint(), false, now.Add(receiptWork)
-			if err := s.receipts.Save(c.ctx, r); !errors.Is(err, ledger.ErrConflict) {
-				return r, err
-			}
+		now := time.Now()
+		if c.retried = r.Expires.After(now); !c.retried {
+			*r = receipt{Versioned: r.Versioned, ID: id, Fingerprint: c.fingerprint(), Work: uuid.NewString(), Expires: now.Add(queue.KeyTTL)}
+		}
+		switch {
 		case r.Fingerprint != c.fingerprint():
 			return nil, queue.ErrKeyReused
 		case r.Done:
 			return r, nil
+		case r.Until.Before(now):
+			r.Until = now.Add(receiptWork)
+			if err := s.receipts.Save(c.ctx, r); !errors.Is(err, ledger.ErrConflict) {
+				return r, err
+			}
 		}
 		if err := pause(c.ctx); err != nil {
 			return nil, err

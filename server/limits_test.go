@@ -121,6 +121,9 @@ func FuzzRequestBodies(f *testing.F) {
 			}
 			recorder := httptest.NewRecorder()
 			s.ServeHTTP(recorder, httptest.NewRequestWithContext(ctx, method, "http://localhost"+path, bytes.NewReader(body)))
+			if ctx.Err() != nil && recorder.Code == http.StatusServiceUnavailable {
+				recorder.Code = http.StatusRequestTimeout // it was this test that cut it short
+			}
 			return recorder
 		}
 		run := call("POST /threads/t/runs/wait", []byte(quoted(`{'assistant_id':'ask','if_not_exists':'create','input':{'text':'set up'}}`)))

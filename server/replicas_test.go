@@ -218,21 +218,6 @@ func TestAServerWithNoGraphsStrandsNoRun(t *testing.T) {
 	})
 }
 
-func TestATakeoverRepeatsNoInputAndPassesNoBreakpoint(t *testing.T) {
-	f, w := stores.Memory(t), newWorld()
-	a := serve(t, f, w, server.Config{Limits: server.Limits{Running: 1}})
-	a.start("", `{'assistant_id':'slow'}`)
-	<-w.waiting
-	run := a.do("POST /threads/t/runs", `{'assistant_id':'slow','if_not_exists':'create','input':{'n':1},'interrupt_before':'wait'}`).text("run_id")
-	// While the run is queued, do what a worker would have done before it died.
-	_, err := w.graph("slow").Thread(f.Open(t), "t").With(fermata.Options{RunID: run, BreakBefore: []string{"wait"}}).
-		Run(t.Context(), func(v *fermata.Values) { (*v)["n"] = []byte("1") })
-	must(t, err)
-	w.proceed <- struct{}{}
-	w.proceed <- struct{}{}
-	a.do("GET /runs/"+run+"/join", "").has("n", `1`).has("log", `['first']`).has("__interrupt__", `[]`)
-}
-
 func TestARunOutlivesARestartOfPostgres(t *testing.T) {
 	t.Parallel()
 	database := testenv.StartPostgres(t)

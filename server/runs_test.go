@@ -145,10 +145,11 @@ func TestAnswers(t *testing.T) {
 }
 
 func TestASecondClickDoesNotAnswerTheNextQuestion(t *testing.T) {
+	t.Parallel()
 	a := inMemory(t, server.Config{})
 	thread := a.thread()
 	a.do("POST "+thread+"/runs/wait", `{'assistant_id':'twice','input':{}}`)
-	const click = `{'assistant_id':'twice','command':{'resume':'yes'},'after_seconds':0.5}`
+	const click = `{'assistant_id':'twice','command':{'resume':'yes'},'after_seconds':4}`
 	first, second := a.start(thread, click), a.start(thread, click)
 	a.do("GET "+first+"/join", "").has("__interrupt__.*.path", `[['ask']]`)
 	a.do("GET "+second+"/join", "").has("__error__.error", `'unknown_interrupt'`)

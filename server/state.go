@@ -3,8 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
-
-	"github.com/google/uuid"
+	"errors"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/link"
@@ -119,7 +118,7 @@ func (s *Server) updateState(c *call, update wire.StateUpdate) (wire.StateUpdate
 	if err := s.checkIdle(c.ctx, thread.ID); err != nil {
 		return wire.StateUpdated{}, err
 	}
-	edited, err := s.edit(c.ctx, thread, update, nil)
+	edited, err := s.edit(c.ctx, thread, update, nil, link.Steer{RunID: c.work, Once: c.retried, Retried: c.retried})
 	return wire.StateUpdated{Checkpoint: edited, Configurable: edited}, err
 }
 
@@ -132,7 +131,7 @@ func (s *Server) checkIdle(ctx context.Context, thread string) error {
 }
 
 // edit changes a thread without running it, and returns the new checkpoint.
-func (s *Server) edit(ctx context.Context, thread store.Thread, update wire.StateUpdate, next []string) (*wire.Checkpoint, error) {
+func (s *Server) edit(ctx context.Context, thread store.Thread, update wire.StateUpdate, next []string, steer link.Steer) (*wire.Checkpoint, error) {
 	v := s.viewOf(thread)
 	if v.graph == nil {
 		return nil, wire.Errorf(wire.CodeIncompatible,
@@ -154,7 +153,7 @@ func (s *Server) edit(ctx context.Context, thread store.Thread, update wire.Stat
 		options.As = fermata.Start
 	}
 
-	steer := link.Steer{RunID: uuid.NewString(), Hold: true}
+	steer.Hold = true
 	handle := v.graph.Thread(s.store, thread.ID).With(fermata.Options{RunID: steer.RunID})
 	var edited snapshot
 	if from != nil && from.ID != 0 && update.AsNode == "" {
@@ -164,6 +163,9 @@ func (s *Server) edit(ctx context.Context, thread store.Thread, update wire.Stat
 	} else {
 		steer.From = numberOf(from)
 		edited, err = handle.EditWith(link.WithSteer(ctx, steer), writing(values), options)
+	}
+	if errors.Is(err, link.ErrRepeated) {
+		edited, err = v.State(ctx)
 	}
 	return v.pointer(edited.Checkpoint.Path, edited.Checkpoint.ID), err
 }

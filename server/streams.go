@@ -22,9 +22,10 @@ func (s *Server) streamRoutes() []route {
 	for _, runs := range runPaths {
 		routes = append(routes,
 			streamRoute("POST "+runs+"/stream", "Start a run and stream its events", s.streamNewRun),
-			rawRoute("POST "+runs+"/wait", "Start a run and wait for its last values", s.awaitNewRun).replying(values),
+			rawRoute("POST "+runs+"/wait", "Start a run and wait for its last values", s.awaitNewRun).replying(values).withQuery(wire.QueryFailOnCancel),
 			streamRoute("GET "+runs+"/{run_id}/stream", "Stream a run's events", s.rejoinStream).withQuery("stream_mode", "cancel_on_disconnect"),
-			rawRoute("GET "+runs+"/{run_id}/join", "Wait for a run's last values", s.rejoinWait).replying(values).withQuery("cancel_on_disconnect"),
+			rawRoute("GET "+runs+"/{run_id}/join", "Wait for a run's last values", s.rejoinWait).replying(values).
+				withQuery("cancel_on_disconnect", wire.QueryFailOnCancel),
 		)
 	}
 	return routes
@@ -42,13 +43,17 @@ func (s *Server) awaitNewRun(c *call, in wire.RunCreate) error {
 	if in.StreamResumable {
 		in = streaming(in)
 	}
+	strict, err := c.flag(wire.QueryFailOnCancel)
+	if err != nil {
+		return err
+	}
 	sub := c.submission(in, "")
 	sub.awaited = true
 	run, err := s.submit(c.ctx, sub)
 	if err != nil {
 		return err
 	}
-	return s.attend(c, run, in.OnDisconnect == "cancel", func() error { return s.await(c, run) })
+	return s.attend(c, run, in.OnDisconnect == "cancel", func() error { return s.await(c, run, strict) })
 }
 
 func (s *Server) rejoinStream(c *call, _ none) error {
@@ -63,7 +68,11 @@ func (s *Server) rejoinStream(c *call, _ none) error {
 }
 
 func (s *Server) rejoinWait(c *call, _ none) error {
-	return s.rejoin(c, func(run *queue.Run) error { return s.await(c, run) })
+	strict, err := c.flag(wire.QueryFailOnCancel)
+	if err != nil {
+		return err
+	}
+	return s.rejoin(c, func(run *queue.Run) error { return s.await(c, run, strict) })
 }
 
 func (s *Server) rejoin(c *call, follow func(*queue.Run) error) error {
@@ -161,7 +170,8 @@ func modeOf(event string) string {
 // headerDelay lets a quick run be answered in one write, and the client of a slow one learn its ID.
 const headerDelay = 100 * time.Millisecond
 
-func (s *Server) await(c *call, run *queue.Run) error {
+// await replies with the values of a run that was cancelled, as LangGraph does, unless strict is set.
+func (s *Server) await(c *call, run *queue.Run, strict bool) error {
 	c.w.Header().Set("Location", c.locate(run)+"/join")
 	follower := s.queue.Follow(run.ID, queue.NoEvents)
 	defer follower.Close()
@@ -169,8 +179,13 @@ func (s *Server) await(c *call, run *queue.Run) error {
 	defer tick.Stop()
 	for {
 		_, ended, err := follower.Next(c.ctx, tick.C)
-		if ended != nil {
-			return c.reply(s.result(c.ctx, ended))
+		if ended != nil && strict && ended.Outcome.Status == wire.RunInterrupted {
+			return c.reply(wire.Object{wire.KeyError: wire.Raw(wire.Cancelled(run.ID))})
+		} else if ended != nil {
+			var result wire.Object
+			if result, err = s.result(c.ctx, ended); err == nil {
+				return c.reply(result)
+			}
 		}
 		// Even a failure comes after a 200, or clients would start the run again.
 		c.start(http.StatusOK, "application/json")

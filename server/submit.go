@@ -66,7 +66,7 @@ func (s *Server) specify(ctx context.Context, sub submission) (queue.Spec, error
 	}
 	spec := queue.Spec{
 		ID: sub.id, Fingerprint: sub.fingerprint, Thread: sub.thread, Graph: graph.id, Owner: sub.caller.ID,
-		Caller: wire.Raw(sub.caller), Trace: sub.trace, Awaited: sub.awaited, Deadline: sub.deadline,
+		Caller: wire.Raw(sub.caller), Trace: sub.trace, Awaited: sub.awaited, Deadline: sub.deadline, AsOf: time.Now(),
 		Temporary: sub.thread == "" && request.OnCompletion != "keep",
 	}
 	if spec.ID == "" {

@@ -134,7 +134,9 @@ func (sub *subscriber) follow(run *queue.Run) error {
 	if err != nil {
 		return err
 	}
-	teller.End(ended.Outcome, func() wire.Object { return sub.result(ctx, ended) })
+	if err := teller.End(ended.Outcome, func() (wire.Object, error) { return sub.result(ctx, ended) }); err != nil {
+		return err
+	}
 	return sub.flush()
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/link"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/store"
@@ -145,7 +146,7 @@ func (s *Server) seedThread(ctx context.Context, thread store.Thread, steps []wi
 		if next != nil {
 			update.AsNode = ""
 		}
-		if _, err := s.edit(ctx, thread, update, next); err != nil {
+		if _, err := s.edit(ctx, thread, update, next, link.Steer{RunID: uuid.NewString()}); err != nil {
 			return err
 		}
 	}

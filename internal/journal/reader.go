@@ -150,6 +150,33 @@ func (m *Machine) fold(e *entry) (*Action, error) {
 	return a, nil
 }
 
+// FindRun reports whether a run has written to the thread, and whether the last
+// verb to run nodes, from that run on, met a breakpoint.
+func (r Reader) FindRun(ctx context.Context, id string, head int64) (began, held bool, err error) {
+	const page = 512
+	lastVerb := true
+	for to := head; to > 0; to -= page {
+		records, err := r.Store.Read(ctx, r.Thread, max(to-page+1, 1), to)
+		if err != nil || len(records) == 0 {
+			return false, false, err
+		}
+		for _, record := range slices.Backward(records) {
+			e, err := decode(record)
+			switch {
+			case err != nil:
+				return false, false, err
+			case e.Kind == KindBreak && lastVerb:
+				held = true
+			case e.Run != nil && e.Run.ID == id:
+				return true, held, nil
+			case e.Run != nil && e.Run.Verb != VerbEdit:
+				lastVerb = false
+			}
+		}
+	}
+	return false, false, nil
+}
+
 // forward folds the journal in the order written, over every branch, and
 // calls visit after each record until that returns false.
 func (r Reader) forward(ctx context.Context, first, head int64, visit func(*Machine, *Action, *entry) bool) error {

@@ -26,7 +26,16 @@ const (
 	CodeEventsExpired    Code = "events_expired"
 	CodeUnavailable      Code = "unavailable"
 	CodeInternal         Code = "internal"
+	CodeCancelled        Code = "cancelled"
 )
+
+// QueryFailOnCancel asks a wait or a join to reply with [Cancelled] for a run that was.
+const QueryFailOnCancel = "fail_on_cancel"
+
+// Cancelled is the error of a run that was cancelled, for those who want one.
+func Cancelled(run string) *Error {
+	return Errorf(CodeCancelled, "run %s was cancelled on the server", run)
+}
 
 // Codes of what a graph or its thread refused or failed to do.
 const (

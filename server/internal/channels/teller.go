@@ -82,7 +82,7 @@ func (t *Teller) Entry(entry ledger.Event) {
 }
 
 // End tells how the run ended. It asks for the run's last values only if the log had none.
-func (t *Teller) End(outcome queue.Outcome, lastValues func() wire.Object) {
+func (t *Teller) End(outcome queue.Outcome, lastValues func() (wire.Object, error)) error {
 	t.next = max(t.next, endingSeq(t.turn))
 	end, problem := data{"event": "completed", "graph_name": t.run.Graph}, ""
 	switch {
@@ -96,12 +96,17 @@ func (t *Teller) End(outcome queue.Outcome, lastValues func() wire.Object) {
 	t.endDrafts(func(*draft) bool { return true }, problem)
 	t.leave(func([]string) bool { return true }, data{"event": end["event"]})
 	if problem == "" && !t.stated {
-		t.values(nil, wire.Raw(lastValues()))
+		values, err := lastValues()
+		if err != nil {
+			return err
+		}
+		t.values(nil, wire.Raw(values))
 	}
 	if problem == "" {
 		t.ask(outcome.Interrupts)
 	}
 	t.emit(lifecycle, nil, "", end)
+	return nil
 }
 
 // ask tells every question at the root, since an answer needs only its ID.

@@ -30,7 +30,7 @@ func told(log []ledger.Event, outcome queue.Outcome) (events []Event) {
 	for _, entry := range log {
 		teller.Entry(entry)
 	}
-	teller.End(outcome, func() wire.Object { return nil })
+	_ = teller.End(outcome, func() (wire.Object, error) { return nil, nil })
 	return events
 }
 

@@ -171,7 +171,8 @@ func (c *change) end(run *Run, outcome Outcome) {
 	}
 }
 
-// cancel ends a run that never started, and asks the holder of any other to end it.
+// cancel ends a run that is not executing and has nothing to undo, and asks the
+// holder of any other to end it.
 func (c *change) cancel(ctx context.Context, id, action string) error {
 	run, err := c.get(ctx, id)
 	if errors.Is(err, ledger.ErrNotFound) {
@@ -185,7 +186,7 @@ func (c *change) cancel(ctx context.Context, id, action string) error {
 		run.Cancel = action
 	}
 	switch {
-	case run.Attempt == 0:
+	case run.Attempt == 0, run.Phase == ready && run.Cancel == wire.StrategyInterrupt:
 		c.end(run, Outcome{Status: wire.RunInterrupted})
 	case run.Phase == ready:
 		c.set(run, ready, c.q.Worker)

@@ -61,7 +61,7 @@ func (f *faulty) Commit(ctx context.Context, writes ...ledger.Write) error {
 	return err
 }
 
-func start(t *testing.T, f stores.Fixture, silence time.Duration, e execute) (*queue.Queue, *faulty) {
+func start(t *testing.T, f stores.Fixture, silence time.Duration, e execute, adjust ...func(*queue.Config)) (*queue.Queue, *faulty) {
 	t.Helper()
 	config := queue.Config{
 		Transport: queue.NewLocal(10), Executor: e, Logger: slog.New(slog.DiscardHandler), Worker: uuid.NewString(),
@@ -82,6 +82,9 @@ func start(t *testing.T, f stores.Fixture, silence time.Duration, e execute) (*q
 	}
 	must(t, err)
 	config.Ledger = records
+	for _, change := range adjust {
+		change(&config)
+	}
 	q := queue.New(t.Context(), config)
 	must(t, q.Start(t.Context()))
 	t.Cleanup(func() { must(t, q.Shutdown(context.Background())) })
@@ -196,6 +199,34 @@ func TestALostAcknowledgementStrandsNoRun(t *testing.T) {
 		}
 		if run, err := q.Wait(t.Context(), "r"); err != nil || run.Phase != wire.RunSuccess || executed.Load() != 1 {
 			t.Errorf("got %+v, %v after %d executions", run, err, executed.Load())
+		}
+	})
+}
+
+// lossy drops its first dispatch, and says nothing.
+type lossy struct {
+	queue.Transport
+	dropped atomic.Bool
+}
+
+func (l *lossy) Dispatch(ctx context.Context, graph, run string) error {
+	if !l.dropped.Swap(true) {
+		return nil
+	}
+	return l.Transport.Dispatch(ctx, graph, run)
+}
+
+func TestALostDispatchStrandsNoRun(t *testing.T) {
+	t.Parallel()
+	stores.Each(t, func(t *testing.T, f stores.Fixture) {
+		t.Parallel()
+		q, _ := start(t, f, 500*time.Millisecond, func(context.Context, *queue.Run, *queue.Log) queue.Outcome { return success },
+			func(config *queue.Config) { config.Transport = &lossy{Transport: config.Transport} })
+		submit(t, q, "r")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if run, err := q.Wait(ctx, "r"); err != nil || run.Phase != wire.RunSuccess {
+			t.Errorf("got %+v, %v", run, err)
 		}
 	})
 }

@@ -50,6 +50,8 @@ type Spec struct {
 	Temporary bool `json:"temporary,omitempty"`
 	// Awaited means that the request that made the run waits for its result.
 	Awaited bool `json:"awaited,omitempty"`
+	// AsOf is when the request was accepted.
+	AsOf time.Time `json:"as_of,omitzero"`
 	// Deadline is set on a run made to apply the default answers due by then.
 	Deadline time.Time `json:"deadline,omitzero"`
 }
@@ -77,8 +79,6 @@ type Run struct {
 	// Attempt counts claims, and Crashes those that ended with a dead worker.
 	Attempt int `json:"attempt,omitempty"`
 	Crashes int `json:"crashes,omitempty"`
-	// HandedOff means that the attempt before was stopped on purpose, with work left.
-	HandedOff bool `json:"handed_off,omitempty"`
 	// Cancel is the action that was asked for, if any.
 	Cancel string `json:"cancel,omitempty"`
 

@@ -51,10 +51,13 @@ func (q *Queue) heartbeat() {
 }
 
 func (q *Queue) sweep() {
-	seen := map[string]sighting{}
+	seen, reminded := map[string]sighting{}, time.Now()
 	for ctx := q.life; ; {
 		err := errors.Join(q.adopt(ctx, seen), q.settleDoubt(ctx), q.noticeCancels(ctx),
 			q.startDelayed(ctx), q.expireDue(ctx), q.countPending(ctx))
+		if time.Since(reminded) > q.Silence {
+			err, reminded = errors.Join(err, q.remind(ctx)), time.Now()
+		}
 		if err != nil && ctx.Err() == nil {
 			q.Logger.Warn("could not look after the queue", "error", err)
 		}
@@ -116,7 +119,7 @@ func (q *Queue) reclaim(ctx context.Context, holder string) (left int, err error
 		return 0, err
 	}
 	for _, found := range held {
-		if holder != q.Worker && !slices.Contains(q.Graphs, found.Graph) {
+		if holder != q.Worker && !slices.Contains(q.Graphs, found.Graph) && found.Cancel != wire.StrategyInterrupt {
 			left++
 			continue
 		}
@@ -125,8 +128,12 @@ func (q *Queue) reclaim(ctx context.Context, holder string) (left int, err error
 			if err != nil || run.Holder != holder || holder == q.Worker && q.execution(run.ID) != nil {
 				return err
 			}
+			if run.Cancel == wire.StrategyInterrupt { // which needs no graph, as there may be none any more
+				c.end(run, Outcome{Status: wire.RunInterrupted})
+				return nil
+			}
 			if run.Phase != ready {
-				run.Crashes, run.HandedOff = run.Crashes+1, false
+				run.Crashes++
 				q.Logger.Warn("taking over a run", "run", run.ID, "thread", run.Thread, "from", holder)
 			}
 			c.set(run, ready, q.Worker)
@@ -146,6 +153,20 @@ func (q *Queue) settleDoubt(ctx context.Context) error {
 	_, err := q.reclaim(ctx, q.Worker)
 	if err != nil {
 		q.doubt.Store(true)
+	}
+	return err
+}
+
+// remind dispatches again this worker's oldest runs that nobody has claimed, in
+// case a dispatch was lost. It takes only a few, since a backlog looks the same;
+// a run that is stranded comes to be the oldest.
+func (q *Queue) remind(ctx context.Context) error {
+	const few = 16
+	runs, err := q.runs.List(ctx, ledger.Query{Holder: q.Worker, States: []string{ready}, Limit: few})
+	for _, run := range runs {
+		if time.Since(run.Updated) > q.Silence && slices.Contains(q.Graphs, run.Graph) {
+			err = errors.Join(err, q.dispatch(run))
+		}
 	}
 	return err
 }

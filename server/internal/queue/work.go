@@ -99,7 +99,6 @@ func (q *Queue) finish(ctx context.Context, attempt *Run, outcome Outcome, lastE
 		case err != nil || !run.heldIn(attempt.Attempt):
 			return err
 		case outcome.Again:
-			run.HandedOff = outcome.Status == wire.RunInterrupted
 			c.set(run, ready, q.Worker)
 		case run.Cancel == wire.StrategyRollback && !undone:
 			return errUndoFirst
