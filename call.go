@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/url"
+	"slices"
 
 	"github.com/fermata/fermata/internal/delta"
 	"github.com/fermata/fermata/internal/journal"
@@ -173,12 +174,32 @@ func (c claim) drive(ctx context.Context, child *level, enter func(*level, journ
 	return s.report(child.call, attempt.outcome, attempt.err)
 }
 
+// shareNewFields lets a subgraph hand back the fields that it and its caller have
+// come to share since it was entered.
+func (l *level) shareNewFields() error {
+	f := l.frame
+	if f.Shared == nil {
+		return nil
+	}
+	shared, err := l.caller.task.level.program.sharedFields(l.program)
+	if err != nil || !slices.ContainsFunc(shared, func(field string) bool { return !slices.Contains(f.Shared, field) }) {
+		return err
+	}
+	record, state, err := l.program.migration(f)
+	if err != nil {
+		return err
+	}
+	return l.checkpoint(&record, state)
+}
+
 // resume makes a subgraph ready to take its next step.
 func (l *level) resume(key journal.Key, enter func(*level, journal.Key) error) (err error) {
 	if l.frame == nil {
 		err = enter(l, key)
 	} else if err = l.program.checkNodes(l.frame); err == nil {
-		err = l.open()
+		if err = l.open(); err == nil {
+			err = l.shareNewFields()
+		}
 	}
 	if err != nil || len(l.unannounced) == 0 {
 		return err

@@ -88,3 +88,12 @@ func TestMermaid(t *testing.T) {
   n2 -.-> n_end
 `)
 }
+
+func TestFieldsThatJSONWouldShapeOtherwiseAreRefused(t *testing.T) {
+	type Meta struct{ Team string }
+	type odd struct {
+		*Meta
+		ID int64 `json:"id,string"`
+	}
+	wantText(t, errOf(fermata.Workflow("g", func(context.Context, *odd) error { return nil })), "embedded pointer", `"string" option`)
+}

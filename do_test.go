@@ -198,3 +198,15 @@ func TestRollingBackAnEditChangesNoKey(t *testing.T) {
 	wantIs(t, errOf(thread.Continue(t.Context())), errBoom)
 	equal(t, keys[1], keys[0])
 }
+
+func TestDoCanWriteToACopyOfAField(t *testing.T) {
+	final := ok(workflow(t, "g", func(ctx context.Context, s *job) (err error) {
+		s.Name, err = fermata.Do(ctx, "prompt", func(context.Context, string) (string, error) {
+			own := s.Log
+			own.Append("more")
+			return own.String(), nil
+		})
+		return err
+	}).Invoke(t.Context(), note("some")))(t)
+	equal(t, []string{final.Name, final.Log.String()}, []string{"[some more]", "[some]"})
+}

@@ -51,6 +51,9 @@ func (l *level) editInPlace(source journal.Source, change edit) error {
 	if err := l.settleConflicts(draft, change); err != nil {
 		return err
 	}
+	if err := l.disentangle(draft); err != nil {
+		return err
+	}
 	update, err := draft.End()
 	if err != nil {
 		return stateError("", err)
@@ -60,6 +63,18 @@ func (l *level) editInPlace(source journal.Source, change edit) error {
 		return err
 	}
 	return l.checkpoint(&journal.Record{Kind: journal.KindEdit, Source: source, Ops: update.Ops, Merged: merged}, next)
+}
+
+// disentangle has the edit write a field whole where it must. It was made on top of
+// the finished tasks' writes, but applies before them.
+func (l *level) disentangle(draft *state.Draft) error {
+	writes, err := draft.Writes()
+	for i := range l.frame.Tasks {
+		for _, field := range delta.Entangled(l.frame.Tasks[i].Writes, writes) {
+			draft.Force(field)
+		}
+	}
+	return stateError("", err)
 }
 
 // settleConflicts finds the contested fields that the edit assigns. They show
@@ -103,11 +118,11 @@ func (l *level) settleConflicts(draft *state.Draft, change edit) error {
 // router says where a graph goes, given the draft that an edit has written to.
 type router func(draft any) (plan.Position, error)
 
-// after routes as if n had just finished.
-func (l *level) after(n *node, backlog plan.Backlog) router {
+// after routes as if n had just finished, beside the others.
+func (l *level) after(n *node, backlog plan.Backlog, others ...plan.Finished) router {
 	return func(draft any) (plan.Position, error) {
 		chose, err := n.choose(draft, nil)
-		return l.program.wiring.Next(backlog, []plan.Finished{{Node: n.name, Chose: chose}}), err
+		return l.program.wiring.Next(backlog, append(others, plan.Finished{Node: n.name, Chose: chose})), err
 	}
 }
 
@@ -183,17 +198,22 @@ func (l *level) editAs(name string, change edit) error {
 		return err
 	}
 	var waiting []*journal.Action
+	var finished []plan.Finished
 	others := false
 	for i := range l.frame.Tasks {
-		if task := &l.frame.Tasks[i]; task.Outcome != journal.Done && l.program.nodes[task.Name] == n {
+		task := &l.frame.Tasks[i]
+		switch done, same := task.Outcome == journal.Done, l.program.nodes[task.Name] == n; {
+		case !done && same:
 			waiting = append(waiting, task)
-		} else if task.Outcome != journal.Done {
+		case !done:
 			others = true
+		case !same:
+			finished = append(finished, plan.Finished{Node: l.program.currentName(task.Name), Chose: l.program.currentTasks(task.Chose)})
 		}
 	}
 	switch len(waiting) {
 	case 0:
-		return l.redirect(journal.Record{Source: journal.SourceRedirect}, change, l.after(n, l.backlog()))
+		return l.redirect(journal.Record{Source: journal.SourceRedirect}, change, l.after(n, l.backlog(), finished...))
 	case 1:
 		if err := l.standIn(waiting[0], n, change); err != nil || others {
 			return err

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/store"
 )
 
@@ -115,4 +116,59 @@ func TestCuttingAStepShortKeepsWhatReachedAJoin(t *testing.T) {
 		ok(thread.EditWith(t.Context(), nil, options))(t)
 		wantLog(t, ok(thread.Continue(t.Context()))(t), "early", "joined")
 	}
+}
+
+func TestAnEditShowsAsItWasMadeOverPendingWrites(t *testing.T) {
+	type chat struct {
+		Messages llm.History      `json:"messages"`
+		Total    fermata.Sum[int] `json:"total"`
+	}
+	first, second := llm.Message{ID: "1", Text: "a"}, llm.Message{ID: "2", Text: "b"}
+	for name, write := range map[string]func(*chat){
+		"reset": func(s *chat) { s.Messages.Reset(first, second); s.Total.Reset(1) },
+		"added": func(s *chat) { s.Messages.Put(first, second); s.Total.Add(1) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			thread := inMemory(abreast(t, map[string]func(context.Context, *chat) error{
+				"done": func(_ context.Context, s *chat) error { write(s); return nil },
+				"gate": func(ctx context.Context, _ *chat) error { return errOf(fermata.Ask[bool](ctx, "?")) },
+			}))
+			ok(thread.Run(t.Context(), nil))(t)
+			changed := llm.Message{ID: "2", Text: "changed"}
+			edited := ok(thread.Edit(t.Context(), func(s *chat) { s.Messages.Put(changed); s.Total.Add(2) }))(t)
+			for _, res := range []fermata.Snapshot[chat]{edited, ok(thread.Resume(t.Context(), answer(t, edited, true)))(t)} {
+				equal(t, res.State.Messages.Slice(), []llm.Message{first, changed})
+				equal(t, res.State.Total.Value(), 3)
+			}
+		})
+	}
+}
+
+func TestAnEditAsALaterNodeKeepsWhereSiblingsLead(t *testing.T) {
+	b := fermata.NewBuilder[job]("g")
+	for _, name := range []string{"a", "x", "late"} {
+		b.Node(name, logs(name))
+	}
+	b.Node("gate", asks("gate"))
+	chain(b, "a", "x")
+	chain(b, "gate", "late")
+	thread := inMemory(compile(t, b))
+	ok(thread.Run(t.Context(), nil))(t)
+	ok(thread.EditWith(t.Context(), note("by hand"), fermata.EditOptions{As: "late"}))(t)
+	wantLog(t, ok(thread.Continue(t.Context()))(t), "a", "by hand", "x")
+}
+
+func TestRollingBackTwiceBringsNoKeyBack(t *testing.T) {
+	keys := map[string]bool{}
+	thread := inMemory(workflow(t, "g", func(ctx context.Context, s *job) error {
+		if err := asks("q")(ctx, s); err != nil {
+			return err
+		}
+		return errOf(fermata.Do(ctx, "charge", func(_ context.Context, key string) (bool, error) { keys[key] = true; return true, nil }))
+	}))
+	ok(thread.Run(t.Context(), nil))(t)
+	edited := ok(thread.Edit(t.Context(), func(s *job) { s.Level = 900 }))(t)
+	ok(thread.Rollback(t.Context(), ok(thread.Resume(t.Context(), answer(t, edited, "yes")))(t).RunID))(t)
+	ok(thread.Resume(t.Context(), answer(t, ok(thread.Rollback(t.Context(), edited.RunID))(t), "yes")))(t)
+	equal(t, len(keys), 2)
 }

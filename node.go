@@ -18,9 +18,13 @@ type NodeConfig[S any] struct {
 	Cache *Cache[S]
 	// OnError stands in for the node once its retries have run out. It gets a
 	// fresh draft and can do all that a node can, and if it returns nil the node
-	// counts as finished. If it pauses, the answer starts the handler again and not
-	// the node; err then has the same text and matches the same sentinels, but has
-	// lost its type.
+	// counts as finished. After a pause, a crash, or a failure that follows a call
+	// of its own, it is the handler that starts again and not the node; err then has
+	// the same text and matches the same sentinels, but has lost its type. To have
+	// Continue try the node again, return err, wrapped or not.
+	//
+	// It does not run while the node has an open question, or for a subgraph that
+	// this build of the program cannot carry on.
 	OnError func(ctx context.Context, s *S, err error) error
 
 	// Deferred holds the node back until nothing else is left to run.

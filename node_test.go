@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/store/memory"
 )
 
 func configured(t *testing.T, run nodeFunc, config fermata.NodeConfig[job]) *fermata.Graph[job] {
@@ -73,17 +72,6 @@ func TestATimeoutIsRetriedAndThenHandled(t *testing.T) {
 	})
 }
 
-func TestAHandlerHasQuestionsOfItsOwn(t *testing.T) {
-	thread := inMemory(configured(t, func(ctx context.Context, s *job) error {
-		if err := asks("node")(ctx, s); err != nil {
-			return err
-		}
-		return errBoom
-	}, fermata.NodeConfig[job]{OnError: func(ctx context.Context, s *job, _ error) error { return asks("handler")(ctx, s) }}))
-	res := ok(thread.Resume(t.Context(), answer(t, ok(thread.Run(t.Context(), nil))(t), "1")))(t)
-	wantLog(t, ok(thread.Resume(t.Context(), answer(t, res, "2")))(t), "handler=2")
-}
-
 func TestCache(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var c counter
@@ -132,20 +120,6 @@ func TestInterceptorsWrapEveryLevel(t *testing.T) {
 	})
 	ok(thread.Resume(t.Context(), answer(t, res, "a")))(t)
 	equal(t, seen[len(seen)-1], "run resume donerun")
-}
-
-func TestAPausedHandlerResumesWithoutItsNode(t *testing.T) {
-	var c counter
-	s := memory.New()
-	thread := func() *fermata.Thread[job] {
-		return configured(t, func(context.Context, *job) error { return fmt.Errorf("try %d: %w", c.hit("node"), errBoom) },
-			fermata.NodeConfig[job]{OnError: func(ctx context.Context, s *job, err error) error {
-				wantIs(t, err, errBoom)
-				return asks(err.Error())(ctx, s)
-			}}).Thread(s, "t")
-	}
-	wantLog(t, ok(thread().Resume(t.Context(), answer(t, ok(thread().Run(t.Context(), nil))(t), "give up")))(t), "try 1: boom=give up")
-	c.want(t, map[string]int{"node": 1})
 }
 
 func TestAnotherThreadsRefusalIsNotThisOnes(t *testing.T) {

@@ -55,10 +55,8 @@ type books struct {
 	fatal error
 	notes map[string]json.RawMessage
 
-	// The rest is for a task's own scope. running has the innermost Do or Go of each
-	// goroutine, and handling is the error that an error handler was given.
-	running  map[goroutine.ID]*scope
-	handling error
+	// running, on a task's own scope, has the innermost Do or Go of each goroutine.
+	running map[goroutine.ID]*scope
 }
 
 // blankBooks is shared, and never written to.

@@ -2,7 +2,6 @@ package fermata
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 
 	"github.com/fermata/fermata/internal/journal"
@@ -48,32 +47,22 @@ func (l *level) runTask(ctx context.Context, action *journal.Action) *task {
 	cacheable := n.cache != nil && action.Attempts == 0 && len(action.Calls) == 0
 	for try := 1; ; try++ {
 		t := l.newTask(action, n)
-		t.attempt(ctx, n.run, cacheable)
-		if t.outcome != journal.Failed {
-			return t
+		record := t.attempt(ctx, n.run, cacheable)
+		again := t.outcome == journal.Failed && n.retry.allows(try, t.err)
+		if t.outcome == journal.Failed && !again && t.needsHandler() {
+			record.Handling = errorTexts(t.err) // a crash in the handler must not bring the node back
 		}
-		if n.retry.allows(try, t.err) {
-			t.announceEnd()
-			if n.retry.wait(ctx, try) {
-				continue
-			}
-			return l.unstarted(ctx, action, nil)
-		}
-		if n.onError == nil || len(t.waiting) > 0 {
+		if t.conclude(&record); !again && record.Handling == nil {
 			return t
 		}
 		t.announceEnd()
-		return l.handle(ctx, action, n, t.err)
+		if !again {
+			return l.handle(ctx, action, n, t.err)
+		}
+		if !n.retry.wait(ctx, try) {
+			return l.unstarted(ctx, action, nil)
+		}
 	}
-}
-
-// handle runs a node's error handler in its place.
-func (l *level) handle(ctx context.Context, action *journal.Action, n *node, failure error) *task {
-	t := l.newTask(action, n)
-	t.variant = "handler" // its calls must not be taken for the node's
-	t.keep().handling = failure
-	t.attempt(ctx, func(ctx context.Context, draft any, _ json.RawMessage) error { return n.onError(ctx, draft, failure) }, false)
-	return t
 }
 
 // unstarted stands for an attempt that an error or a cancellation prevented.
@@ -94,8 +83,8 @@ func (l *level) newTask(action *journal.Action, n *node) *task {
 	return t
 }
 
-// attempt runs the function once, and records how that ended.
-func (t *task) attempt(ctx context.Context, run nodeFunc, cacheable bool) {
+// attempt runs the function once, and returns the record of how that ended.
+func (t *task) attempt(ctx context.Context, run nodeFunc, cacheable bool) journal.Record {
 	l := t.level
 	if l.listener != nil {
 		l.listener.send(TaskStartEvent{t.info()})
@@ -110,11 +99,12 @@ func (t *task) attempt(ctx context.Context, run nodeFunc, cacheable bool) {
 	if t.finished() {
 		record.Ops, record.Chose, record.Exit, record.Memory = t.update.Ops, t.chose, t.exit, t.memory
 	}
-	if t.handling != nil && !t.finished() && t.outcome != journal.Failed {
-		record.Handling = errorTexts(t.handling) // the next entry is the handler's too
-	}
-	t.write(&record)
-	if l.listener != nil {
+	return record
+}
+
+func (t *task) conclude(record *journal.Record) {
+	t.write(record)
+	if l := t.level; l.listener != nil {
 		t.watched.interrupts = interruptsOf(l.log.Machine.Interrupts(t.action.Open()))
 	}
 }

@@ -27,7 +27,8 @@ type Answers map[string]any
 type EditOptions struct {
 	// As makes the edit stand in for a node, so that the node's edges and routes
 	// follow. If the step is waiting for that node, the edit finishes it and its
-	// siblings carry on. Otherwise the step ends here, without its unfinished tasks.
+	// siblings carry on. Otherwise the step ends here, without its unfinished tasks,
+	// and what its finished ones lead to runs too.
 	As string
 	// Next ends the step here, without its unfinished tasks, and names the nodes of
 	// the next one. [End] alone finishes the thread.

@@ -18,7 +18,8 @@ type (
 
 // Renamed declares that the node now called to was once called from. A thread
 // that is unfinished at the old name carries on at the new one, with its
-// questions and recorded calls as they were. Declare each rename of a chain.
+// questions and recorded calls as they were. Declare each rename of a chain,
+// and keep it for as long as a thread remembers a subgraph under the node.
 func (b *Builder[S]) Renamed(from, to string) {
 	b.draft.renames = append(b.draft.renames, rename{from, to})
 }

@@ -138,3 +138,25 @@ func TestAListBecomesKeyedOnlyByAMigration(t *testing.T) {
 	final := ok(gated(t, replace, nil).Thread(s, "t").Resume(t.Context(), answer(t, res, true)))(t)
 	equal(t, final.State.Keyed.Slice(), []item{{"1", "replaced"}})
 }
+
+func nesting[S any](t *testing.T, s store.Store, inner func(context.Context, *S) error) *fermata.Thread[S] {
+	b := fermata.NewBuilder[S]("outer")
+	b.Subgraph("sub", workflow(t, "inner", inner))
+	chain(b, "sub")
+	return compile(t, b).Thread(s, "t")
+}
+
+func TestAFieldAddedUnderAPausedSubgraphIsHandedBack(t *testing.T) {
+	type signed struct {
+		job
+		Approver string `json:"approver"`
+	}
+	s := memory.New()
+	paused := ok(nesting(t, s, asks("who")).Run(t.Context(), note("in")))(t)
+	res := ok(nesting(t, s, func(ctx context.Context, s *signed) (err error) {
+		s.Log.Append("out")
+		s.Approver, err = fermata.Ask[string](ctx, "who")
+		return err
+	}).Resume(t.Context(), answer(t, paused, "ops")))(t)
+	equal(t, []string{res.State.Approver, res.State.Log.String()}, []string{"ops", "[in out]"})
+}

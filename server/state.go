@@ -18,7 +18,7 @@ func (s *Server) stateRoutes() []route {
 		jsonRoute("GET "+thread+"/state/{checkpoint_id}", "Get the state at a checkpoint", s.getState).withQuery("subgraphs", "select"),
 		jsonRoute("POST "+thread+"/state/checkpoint", "Get the state at a checkpoint or of a subgraph", s.queryState),
 		jsonRoute("POST "+thread+"/state", "Edit the state, or fork it at a checkpoint", once(s, s.updateState)),
-		jsonRoute("GET "+thread+"/history", "List checkpoints, newest first", s.getHistory).withQuery("limit", "before"),
+		jsonRoute("GET "+thread+"/history", "List checkpoints, newest first", s.getHistory).withQuery("limit", "before", "select"),
 		jsonRoute("POST "+thread+"/history", "Search checkpoints, newest first", s.queryHistory),
 	}
 }
@@ -52,7 +52,7 @@ func (s *Server) getHistory(c *call, _ none) (wire.List[wire.State], error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.queryHistory(c, wire.HistoryQuery{Limit: limit, Before: &wire.Checkpoint{ID: c.query("before")}})
+	return s.queryHistory(c, wire.HistoryQuery{Limit: limit, Before: &wire.Checkpoint{ID: c.query("before")}, Select: c.list("select")})
 }
 
 func (s *Server) queryHistory(c *call, query wire.HistoryQuery) (states wire.List[wire.State], err error) {

@@ -38,6 +38,7 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version: 1.26.x
+      - run: scripts/check-install
       - run: scripts/build
       - uses: actions/upload-artifact@v4
         with:

@@ -72,6 +72,22 @@ func Surviving(ops, edit []Op) []Op {
 	})
 }
 
+// Entangled returns the fields on which an edit means something else before the
+// operations than after them: they replace the field, or place an element that it changes.
+func Entangled(ops, edit []Op) (fields []string) {
+	for _, op := range ops {
+		if op.Kind != Reset && op.Kind != Upsert {
+			continue
+		}
+		if slices.ContainsFunc(edit, func(e Op) bool {
+			return e.Field == op.Field && (op.Kind == Reset || e.Kind == Upsert && e.Key == op.Key)
+		}) {
+			fields = append(fields, op.Field)
+		}
+	}
+	return fields
+}
+
 func (op Op) keyed() bool {
 	return op.Kind == Put || op.Kind == Delete || op.Kind == Upsert || op.Kind == Remove
 }

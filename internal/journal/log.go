@@ -181,7 +181,7 @@ func (l *Log) Rewind(ctx context.Context, time int64) error {
 }
 
 func (l *Log) jump(m *Machine, call *Action, r *Record) error {
-	if r.From, r.Nonce = m.head, m.Nonce; r.Kind == KindBranch || l.Machine.Ran {
+	if r.From, r.Nonce = m.head, l.Machine.Nonce; r.Kind == KindBranch || l.Machine.Ran {
 		r.Nonce = NewNonce()
 	}
 	m.head, l.Machine = l.Machine.head, m

@@ -86,7 +86,7 @@ type Action struct {
 	// Outcome is Done, Paused, Failed, or empty for an action that may just run.
 	Outcome Outcome `json:"outcome,omitempty"`
 	Error   string  `json:"error,omitempty"`
-	// Handling is set while a task is paused in its error handler.
+	// Handling is set while a task's next entry is its error handler's.
 	Handling []string `json:"handling,omitempty"`
 
 	Writes []delta.Op      `json:"writes,omitempty"`

@@ -105,7 +105,7 @@ type Extra struct {
 	Exit []string `json:"exit,omitempty"`
 	// Waiting are the keys of the calls that a paused action waits for.
 	Waiting []string `json:"waiting,omitempty"`
-	// Handling is the error that a task's paused handler was given, and then its causes.
+	// Handling is the error that a task's handler is to be given, and then its causes.
 	Handling []string                   `json:"handling,omitempty"`
 	Notes    map[string]json.RawMessage `json:"notes,omitempty"`
 	// Memory is what a task remembers on behalf of a remote graph.

@@ -18,7 +18,7 @@ type Draft struct {
 
 	schema *Schema
 	base   any
-	// forced lists plain fields that count as written whatever their value.
+	// forced lists fields that count as written whole, whatever their value.
 	forced []int
 	guard  atomic.Pointer[guard] // nil until it is needed
 }
@@ -98,7 +98,7 @@ func (f *Field) equal(a, b reflect.Value) bool {
 func (d *Draft) appendReducer(ops []delta.Op, i int) ([]delta.Op, error) {
 	f := &d.schema.Fields[i]
 	r := f.reducer(d.State)
-	if m := r.marker(); m.draft != d || int(m.field) != i {
+	if m := r.marker(); m.draft != d || int(m.field) != i || slices.Contains(d.forced, i) {
 		*m = mark{draft: d, field: int32(i), reset: true}
 	}
 	switch {
@@ -154,7 +154,7 @@ func (d *Draft) Replay(ops []delta.Op) (err error) {
 	return nil
 }
 
-// Force makes a plain field count as written, whatever its value.
+// Force makes a field count as written whole, whatever its value.
 func (d *Draft) Force(field string) { d.forced = append(d.forced, d.schema.byName[field]) }
 
 // assign replaces a plain field, where decoding into it would merge.

@@ -62,10 +62,14 @@ func (d *Draft) Watch() (check func()) {
 	}
 }
 
-func (d *Draft) allowWrite(field int) bool {
+func (d *Draft) allowWrite(m *mark) bool {
 	g := d.guard.Load()
 	if g == nil || g.active.Load() == 0 {
 		return true
+	}
+	f := &d.schema.Fields[m.field]
+	if f.reducer(d.State).marker() != m {
+		return true // a copy of the field, which is the function's own
 	}
 	id := goroutine.Current()
 	g.mu.Lock()
@@ -73,7 +77,7 @@ func (d *Draft) allowWrite(field int) bool {
 	if !slices.Contains(g.barred, id) {
 		return true
 	}
-	g.broken.CompareAndSwap(nil, &Error{d.schema.Fields[field].Name, ErrRecordedWrite})
+	g.broken.CompareAndSwap(nil, &Error{f.Name, ErrRecordedWrite})
 	return false
 }
 

@@ -63,7 +63,7 @@ func (m *mark) marker() *mark { return m }
 
 // writable reports whether a write may go ahead.
 func (m *mark) writable() bool {
-	return m.draft == nil || m.draft.allowWrite(int(m.field))
+	return m.draft == nil || m.draft.allowWrite(m)
 }
 
 // cleared returns the mark of the same field after a reset.

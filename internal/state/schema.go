@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/fermata/fermata/internal/codec"
 )
@@ -94,6 +95,10 @@ func (s *Schema) addFields(t reflect.Type, prefix []int) (problems []error) {
 				errors.New(`every field of a state is stored, so it cannot be tagged "-"; pass it by closure or context`)})
 		case f.Anonymous && !tagged && f.Type.Kind() == reflect.Struct && !codec.SelfEncoding(f.Type):
 			problems = append(problems, s.addFields(f.Type, index)...)
+		case f.Anonymous && !tagged && f.Type.Kind() == reflect.Pointer:
+			problems = append(problems, &Error{f.Name, errors.New("an embedded pointer has no name in JSON; embed the struct itself, or give it a json tag")})
+		case slices.Contains(strings.Split(f.Tag.Get("json"), ",")[1:], "string"):
+			problems = append(problems, &Error{f.Name, errors.New(`a field of the state itself cannot have the "string" option; numbers keep every digit without it`)})
 		case !f.IsExported():
 			problems = append(problems, &Error{f.Name, codec.ErrUnexported})
 		default:
