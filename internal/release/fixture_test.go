@@ -148,7 +148,7 @@ func observe(ctx context.Context, s storeurl.Store) map[string][]string {
 
 func compare(t *testing.T, s storeurl.Store, file string) {
 	t.Helper()
-	got := observe(t.Context(), s)
+	got, file := observe(t.Context(), s), file+".json"
 	if _, err := os.Stat(file); err != nil && *record {
 		must(0, os.WriteFile(file, must(json.MarshalIndent(got, "", "\t")), 0o600))
 	}
@@ -175,38 +175,53 @@ func formats(t *testing.T, name string, write func(file string)) []string {
 	return files
 }
 
+// fixture is a kind of stored data: how a release wrote it, and what must still be true of it.
+type fixture struct {
+	populate func(context.Context, storeurl.Store)
+	check    func(t *testing.T, s storeurl.Store, file string)
+}
+
+var fixtures = map[string]fixture{
+	"threads": {populate, compare},
+	"server":  {populateServer, checkServer},
+}
+
 func TestSQLiteFixturesOpenAndResume(t *testing.T) {
-	for _, file := range formats(t, "sqlite.db", func(file string) {
-		s := must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "new.db"), sqlite.Config{}))
-		defer s.Close()
-		populate(t.Context(), s)
-		must(s.DB().ExecContext(t.Context(), "VACUUM INTO ?", file))
-	}) {
-		scratch := filepath.Join(t.TempDir(), "copy.db")
-		must(0, os.WriteFile(scratch, must(os.ReadFile(file)), 0o600))
-		s := must(sqlite.Open(t.Context(), scratch, sqlite.Config{MustExist: true}))
-		defer s.Close()
-		compare(t, s, file+".json")
+	for name, fixture := range fixtures {
+		for _, file := range formats(t, name+".db", func(file string) {
+			s := must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "new.db"), sqlite.Config{}))
+			defer s.Close()
+			fixture.populate(t.Context(), s)
+			must(s.DB().ExecContext(t.Context(), "VACUUM INTO ?", file))
+		}) {
+			scratch := filepath.Join(t.TempDir(), "copy.db")
+			must(0, os.WriteFile(scratch, must(os.ReadFile(file)), 0o600))
+			s := must(sqlite.Open(t.Context(), scratch, sqlite.Config{MustExist: true}))
+			defer s.Close()
+			fixture.check(t, s, file)
+		}
 	}
 }
 
 func TestPostgresFixturesOpenAndResume(t *testing.T) {
 	config := postgres.Config{Schema: "fixture"}
-	for _, file := range formats(t, "postgres.sql", func(file string) {
-		url := testenv.Database(t)
-		s := must(postgres.Open(t.Context(), url, config))
-		defer s.Close()
-		populate(t.Context(), s)
-		dump := must(exec.CommandContext(t.Context(), "pg_dump", "--schema=fixture", "--inserts", "--no-owner", url).Output())
-		onlyForPsql := regexp.MustCompile(`(?m)^(\\|--|SET |$).*\n`)
-		must(0, os.WriteFile(file, onlyForPsql.ReplaceAll(dump, nil), 0o600))
-	}) {
-		url := testenv.Database(t)
-		conn := must(pgx.Connect(t.Context(), url))
-		defer conn.Close(t.Context())
-		must(conn.Exec(t.Context(), string(must(os.ReadFile(file)))))
-		s := must(postgres.Open(t.Context(), url, config))
-		defer s.Close()
-		compare(t, s, file+".json")
+	for name, fixture := range fixtures {
+		for _, file := range formats(t, name+".sql", func(file string) {
+			url := testenv.Database(t)
+			s := must(postgres.Open(t.Context(), url, config))
+			defer s.Close()
+			fixture.populate(t.Context(), s)
+			dump := must(exec.CommandContext(t.Context(), "pg_dump", "--schema=fixture", "--inserts", "--no-owner", url).Output())
+			onlyForPsql := regexp.MustCompile(`(?m)^(\\|--|SET |$).*\n`)
+			must(0, os.WriteFile(file, onlyForPsql.ReplaceAll(dump, nil), 0o600))
+		}) {
+			url := testenv.Database(t)
+			conn := must(pgx.Connect(t.Context(), url))
+			defer conn.Close(t.Context())
+			must(conn.Exec(t.Context(), string(must(os.ReadFile(file)))))
+			s := must(postgres.Open(t.Context(), url, config))
+			defer s.Close()
+			fixture.check(t, s, file)
+		}
 	}
 }
