@@ -93,6 +93,9 @@ func duel(name, description string, target float64, other entrant, w workload, s
 			j.Size, j.AtLeast = size, l.atLeast
 			samplers = append(samplers, side.sampler(j, w.result(size), units))
 		}
+		if l.quick && !l.alone && other.name != bareInsert.name {
+			samplers[1] = onceIfSlow(samplers[1])
+		}
 		return interleave(l.rounds, samplers...)
 	}}
 }

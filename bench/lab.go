@@ -43,7 +43,7 @@ type lab struct {
 func newLab(ctx context.Context, o options) (_ *lab, err error) {
 	l := &lab{options: o, rounds: 9, atLeast: 0.3, versions: map[string]string{}}
 	if o.quick {
-		l.rounds, l.atLeast = 3, 0.05
+		l.rounds, l.atLeast = 3, 0.1
 	}
 	if o.profile != "" {
 		if err := os.MkdirAll(o.profile, 0o750); err != nil {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"time"
 )
 
 // sampler takes one sample of a cost.
@@ -25,6 +26,22 @@ func interleave(rounds int, sides ...sampler) ([]samples, error) {
 		}
 	}
 	return taken, nil
+}
+
+// onceIfSlow lets a sample that took over a second stand for the later ones.
+func onceIfSlow(take sampler) sampler {
+	var kept float64
+	return func() (float64, error) {
+		if kept > 0 {
+			return kept, nil
+		}
+		began := time.Now()
+		sample, err := take()
+		if time.Since(began) > time.Second {
+			kept = sample
+		}
+		return sample, err
+	}
 }
 
 type samples []float64

@@ -51,6 +51,9 @@ func (l *lab) serverRuns(ctx context.Context) ([]samples, error) {
 		}
 		samplers = append(samplers, sample)
 	}
+	if l.quick && !l.alone {
+		samplers[1] = onceIfSlow(samplers[1])
+	}
 	return interleave(l.rounds, samplers...)
 }
 

@@ -71,6 +71,14 @@ func (d Doc) Ops() []Op {
 	return ops
 }
 
+// Size returns a little less than the length of d's JSON, at far less cost.
+func (d Doc) Size() (size int) {
+	for _, op := range d.Ops() {
+		size += len(`{"f":"","op":"","v":}`) + len(op.Field) + len(op.Kind) + len(op.Key) + len(op.Value)
+	}
+	return size
+}
+
 // MarshalJSON implements [json.Marshaler].
 func (d Doc) MarshalJSON() ([]byte, error) { return codec.Encode(nil, d.Ops()) }
 

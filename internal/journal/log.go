@@ -146,21 +146,28 @@ func (l *Log) snapshotIfWorthIt() error {
 	if m.weight < max(m.lightest, snapshotFloor) {
 		return nil
 	}
+	if m.tooLightFor(m.Root.Start.Size()) { // spares most tries the encoding
+		return nil
+	}
 	record := Record{Kind: KindSnapshot, Extra: Extra{Snapshot: m}}
 	data, err := record.Append(nil)
-	if err != nil {
+	if err != nil || m.tooLightFor(len(data)) {
 		return err
-	}
-	m.lightest = snapshotGain * len(data)
-	if m.weight < m.lightest {
-		// Each try costs the size of the state, so they must grow rarer.
-		m.lightest = max(m.lightest, m.weight+m.weight/2)
-		return nil
 	}
 	m.head++
 	m.origin, m.weight, l.running.Snapshot = m.head, len(data), m.head
 	l.writer.add(store.Record{Seq: m.head, Data: data}, new(l.running))
 	return nil
+}
+
+// tooLightFor reports that a snapshot of this size is not worth it, and notes when to try again.
+func (m *Machine) tooLightFor(size int) bool {
+	if m.lightest = snapshotGain * size; m.weight >= m.lightest {
+		return false
+	}
+	// Each try costs the size of the state, so they must grow rarer.
+	m.lightest = max(m.lightest, m.weight+m.weight/2)
+	return true
 }
 
 // Branch takes the thread back to a checkpoint, given as [Reader.Checkpoint]
