@@ -74,7 +74,8 @@ func TestAHandlerDoesNotSwallowADeployThatDoesNotFit(t *testing.T) {
 			fermata.NodeConfig[job]{OnError: rescue}).Thread(s, "t")
 	}
 	paused := ok(deploy("old").Run(t.Context(), nil))(t)
-	wantAs[*fermata.UnknownNodeError](t, errOf(deploy("new").Resume(t.Context(), answer(t, paused, "yes"))))
+	missing := wantAs[*fermata.UnknownNodeError](t, errOf(deploy("new").Resume(t.Context(), answer(t, paused, "yes"))))
+	equal(t, missing.Node, "old")
 	wantLog(t, ok(deploy("old").Continue(t.Context()))(t), "q=yes")
 }
 

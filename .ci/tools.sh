@@ -9,6 +9,7 @@ export FERMATA_CI_TOOLS=${FERMATA_CI_TOOLS:-/opt/fermata-ci}
 # Compiling is most of a first run. With the same flags for every go command, each
 # package is compiled once: without debug information, the huge provider SDKs
 # without optimisation, and SQLite, which is translated C, without pointer checks.
+# shellcheck disable=SC2089,SC2090 # it is go that reads the quotes
 compile_once() {
 	local quick='-dwarf=false'
 	GOFLAGS="$(go env GOFLAGS) -race -gcflags=all=$quick"

@@ -115,7 +115,7 @@ func (c Config) validate() error {
 	for i, graph := range c.Graphs {
 		switch {
 		case graph == nil || reflect.ValueOf(graph).IsZero():
-			problems = append(problems, fmt.Errorf("Graphs[%d] is not a compiled graph", i))
+			problems = append(problems, fmt.Errorf("graph %d of Config.Graphs is not a compiled graph", i+1))
 		case named[graph.Name()]:
 			problems = append(problems, fmt.Errorf("two graphs are called %q; rename one", graph.Name()))
 		default:

@@ -147,7 +147,7 @@ func outcomeOf(ctx context.Context, s store.Store, thread string) (o outcome, er
 		}
 	}
 	entry, err := s.Get(ctx, thread)
-	o.Listed = fermata.Status(entry.Status)
+	o.Listed = entry.Status
 	return o, err
 }
 
