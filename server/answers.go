@@ -17,7 +17,7 @@ import (
 // bindAnswers returns a command's answers by interrupt ID, once they are seen to
 // fit. An answer with no ID is for the question that is open now: were it bound
 // when its run starts, a second click could answer a question that nobody has seen.
-func (s *Server) bindAnswers(ctx context.Context, thread store.Thread, command wire.Command, from *fermata.Checkpoint) (json.RawMessage, error) {
+func (s *Server) bindAnswers(ctx context.Context, thread store.Thread, command wire.Command, from *fermata.Checkpoint, queued bool) (json.RawMessage, error) {
 	info, err := fermata.Describe(thread)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (s *Server) bindAnswers(ctx context.Context, thread store.Thread, command w
 		switch {
 		case i >= 0:
 			err = checkAnswer(open[i], answers[id])
-		case !thread.Leased: // a run that is still going may have asked it
+		case !thread.Leased || !queued: // a run that is still going may have asked it, but must not be stopped on that chance
 			err = fermata.ErrNotOpen
 		}
 		if err != nil {

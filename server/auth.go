@@ -32,7 +32,8 @@ func (c Caller) Namespace(labels ...string) recall.Namespace {
 	if c.Admin {
 		return labels
 	}
-	return append(recall.Namespace{"callers", url.PathEscape(c.ID)}, labels...)
+	// In a query string, a dot parts the labels.
+	return append(recall.Namespace{"callers", strings.ReplaceAll(url.PathEscape(c.ID), ".", "%2E")}, labels...)
 }
 
 func (c Caller) owns(owner string) bool { return c.Admin || c.ID == owner }

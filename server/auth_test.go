@@ -136,6 +136,8 @@ func TestNoRouteReachesAnotherCallersData(t *testing.T) {
 		root := a.with("User", "root")
 		root.do(hers.ids.Replace("GET /threads/{thread_id}"), "").has("metadata.note", `'secret'`)
 		root.do("GET /store/items?namespace=callers.ada.notes&key=k", "").has("value.note", `'secret'`)
+		a.with("User", "a@b.c").do("PUT /store/items", `{'namespace':['notes'],'key':'k','value':{'note':'dotted'}}`)
+		root.do("GET /store/items?namespace=callers.a@b%252Ec.notes&key=k", "").has("value.note", `'dotted'`)
 	})
 }
 

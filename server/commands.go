@@ -92,12 +92,12 @@ func isCommanded(run *queue.Run) bool { return slices.Equal(run.Request.StreamMo
 // Fields of the state that are no answer, such as a person's next message, are new input.
 func (s *Server) startRun(c *call, p wire.CommandParams) (*queue.Run, error) {
 	input, notInput := inputOfCommand(p)
-	paused, err := s.awaitsAnswer(c)
+	open, err := s.openQuestions(c)
 	if err != nil {
 		return nil, err
 	}
 	var notAnswer error
-	if paused && !wire.IsNull(p.Input) && p.Config.Child("configurable").Text("checkpoint_id") == "" {
+	if len(open) > 0 && !wire.IsNull(p.Input) && p.Config.Child("configurable").Text("checkpoint_id") == "" {
 		run, err := s.submitCommand(c, p, wire.RunCreate{AssistantID: p.AssistantID, Command: &wire.Command{Resume: p.Input}})
 		if notAnswer = err; len(input) == 0 || !refusedAs(err, wire.CodeInvalidAnswer, wire.CodeAmbiguousResume) {
 			return run, err
@@ -124,15 +124,15 @@ func inputOfCommand(p wire.CommandParams) (input wire.Object, err error) {
 	return input, nil
 }
 
-func (s *Server) awaitsAnswer(c *call) (bool, error) {
+func (s *Server) openQuestions(c *call) ([]fermata.Interrupt, error) {
 	thread, err := s.pathThread(c)
 	if errors.Is(err, store.ErrNotFound) {
-		return false, nil
+		return nil, nil
 	} else if err != nil {
-		return false, err
+		return nil, err
 	}
 	info, err := fermata.Describe(thread)
-	return len(info.Interrupts) > 0, err
+	return info.Interrupts, err
 }
 
 func (s *Server) respond(c *call, p wire.CommandParams) (*queue.Run, error) {
@@ -156,6 +156,13 @@ func (s *Server) respond(c *call, p wire.CommandParams) (*queue.Run, error) {
 	}
 	if len(p.Goto) > 0 && len(answers) == 1 && wire.IsNull(p.Responses[0].Value) {
 		command.Resume = nil // the only way in which this method can leave the answer out
+		open, err := s.openQuestions(c)
+		if err != nil {
+			return nil, err
+		}
+		if id := p.Responses[0].InterruptID; !slices.ContainsFunc(open, func(q fermata.Interrupt) bool { return q.ID == id }) {
+			return nil, &fermata.AnswerError{ID: id, Err: fermata.ErrNotOpen}
+		}
 	}
 	return s.submitCommand(c, p, wire.RunCreate{AssistantID: assistant, Command: command})
 }

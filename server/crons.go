@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"strings"
 	"time"
 
@@ -121,9 +122,17 @@ func (s *Server) saveCron(c *call, j *cronJob, in wire.CronCreate) error {
 	in.OnCompletion = cmp.Or(in.OnRunCompleted, in.OnCompletion)
 	in.AssistantID = cmp.Or(in.AssistantID, j.Cron.AssistantID)
 	in.Metadata = merged(j.Cron.Metadata, in.Metadata)
-	payload, err := overlay(j.Cron.Payload, in.RunCreate)
+	var given wire.Object
+	_ = json.Unmarshal(c.body, &given) // it has been decoded once already
+	payload, err := overlay(j.Cron.Payload, given, in.RunCreate)
 	if err != nil {
 		return err
+	}
+	if _, err := deref(in.EndTime).MarshalJSON(); err != nil {
+		return invalid("end_time must be a time as in RFC 3339: %v", err)
+	}
+	if end, named := given["end_time"]; named && wire.IsNull(end) {
+		j.Cron.EndTime = nil
 	}
 	checked, _, err := s.prepareRun(c.ctx, c.caller, payload)
 	if err != nil {
@@ -145,10 +154,15 @@ func (s *Server) saveCron(c *call, j *cronJob, in wire.CronCreate) error {
 	return s.crons.Save(c.ctx, j)
 }
 
-func overlay(base, patch wire.RunCreate) (result wire.RunCreate, err error) {
+// overlay also takes the members as they were given, since encoding the patch leaves out false and empty ones.
+func overlay(base wire.RunCreate, given wire.Object, patch wire.RunCreate) (result wire.RunCreate, err error) {
 	var members wire.Object
-	if err := cmp.Or(json.Unmarshal(wire.Raw(base), &members), json.Unmarshal(wire.Raw(patch), &members)); err != nil {
-		return result, err
+	given = maps.Clone(given)
+	maps.DeleteFunc(given, func(_ string, value json.RawMessage) bool { return wire.IsNull(value) })
+	for _, layer := range []json.RawMessage{wire.Raw(base), wire.Raw(given), wire.Raw(patch)} {
+		if err := json.Unmarshal(layer, &members); err != nil {
+			return result, err
+		}
 	}
 	err = json.Unmarshal(wire.Raw(members), &result)
 	return result, err

@@ -25,14 +25,37 @@ func (s *Server) applyDeadlines(ctx context.Context) (failures error) {
 	return errors.Join(failures, err)
 }
 
-func (s *Server) applyDeadline(ctx context.Context, graph *servedGraph, thread store.Thread) error {
+func (s *Server) recentRuns(ctx context.Context, thread store.Thread) ([]*queue.Run, error) {
 	const recent = 20
+	return s.queue.List(ctx, "", ledger.Query{Parent: thread.ID, Owner: ownerOf(thread), Newest: true, Limit: recent})
+}
+
+func holdsAnAnswer(run *queue.Run) bool {
+	return !run.Ended() && deref(run.Request.Command).Resume != nil
+}
+
+// answeredAsOf returns the time by which a new run judges deadlines: now, unless that
+// would apply a default in place of an answer that came in time and is still waiting.
+func (s *Server) answeredAsOf(ctx context.Context, thread store.Thread, now time.Time) (time.Time, error) {
+	if !isDue(thread, now) {
+		return now, nil
+	}
+	runs, err := s.recentRuns(ctx, thread)
+	for _, run := range runs {
+		if holdsAnAnswer(run) && run.AsOf.Before(now) {
+			now = run.AsOf
+		}
+	}
+	return now, err
+}
+
+func (s *Server) applyDeadline(ctx context.Context, graph *servedGraph, thread store.Thread) error {
 	owner := ownerOf(thread)
-	runs, err := s.queue.List(ctx, "", ledger.Query{Parent: thread.ID, Owner: owner, Newest: true, Limit: recent})
+	runs, err := s.recentRuns(ctx, thread)
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(runs, func(run *queue.Run) bool { return !run.Ended() && deref(run.Request.Command).Resume != nil }) {
+	if slices.ContainsFunc(runs, holdsAnAnswer) {
 		return nil // an answer that came in time is waiting for its turn
 	}
 	last := new(queue.Run)
@@ -70,6 +93,11 @@ func (s *Server) applyDeadline(ctx context.Context, graph *servedGraph, thread s
 	if active, err := s.queue.Active(ctx, thread.ID); active != "" || err != nil {
 		return err // that run may answer the question
 	}
-	_, err = s.submit(ctx, sub)
-	return err
+	for {
+		run, err := s.submit(ctx, sub)
+		if err != nil || !run.Hidden() {
+			return err
+		}
+		sub.id = derivedID("deadline", run.ID) // that try was rolled back or deleted, so it was not listed
+	}
 }

@@ -35,6 +35,7 @@ func TestAnAnswerInTimeCountsHoweverLongItIsQueued(t *testing.T) {
 			<-a.waiting
 			run := a.start(thread, `{'assistant_id':'timed','command':{'resume':'in time'},'after_seconds':%d}`, delay)
 			time.Sleep(time.Until(deadline))
+			a.start(thread, `{'assistant_id':'timed'}`) // which can pass a delayed answer
 			a.proceed <- struct{}{}
 			a.do("GET "+run+"/join", "").has("text", `'in time'`)
 		})
@@ -42,17 +43,21 @@ func TestAnAnswerInTimeCountsHoweverLongItIsQueued(t *testing.T) {
 }
 
 func TestADeadlineWhoseRunIsCancelledIsTriedAgain(t *testing.T) {
-	t.Parallel()
-	a := askingUntil(t, time.Now())
-	a.start("", `{'assistant_id':'timed','input':{'text':'wait'}}`)
-	<-a.waiting
-	thread := a.thread()
-	a.start(thread, `{'assistant_id':'timed','input':{}}`)
-	a.start("", `{'assistant_id':'timed','input':{'text':'wait'}}`)
-	a.proceed <- struct{}{}
-	<-a.waiting
-	eventually(t, "the deadline has a run", func() bool { return a.do("GET "+thread+"/runs", "").text("0.metadata.deadline") != "" })
-	a.do("POST /runs/cancel", `{'status':'pending'}`)
-	a.proceed <- struct{}{}
-	eventually(t, "the default applies", func() bool { return a.do("GET "+thread, "").text("values.text") == "too late" })
+	for _, action := range []string{"interrupt", "rollback"} {
+		t.Run(action, func(t *testing.T) {
+			t.Parallel()
+			a := askingUntil(t, time.Now())
+			a.start("", `{'assistant_id':'timed','input':{'text':'wait'}}`)
+			<-a.waiting
+			thread := a.thread()
+			a.start(thread, `{'assistant_id':'timed','input':{}}`)
+			a.start("", `{'assistant_id':'timed','input':{'text':'wait'}}`)
+			a.proceed <- struct{}{}
+			<-a.waiting
+			eventually(t, "the deadline has a run", func() bool { return a.do("GET "+thread+"/runs", "").text("0.metadata.deadline") != "" })
+			a.do("POST /runs/cancel?action="+action, `{'status':'pending'}`)
+			a.proceed <- struct{}{}
+			eventually(t, "the default applies", func() bool { return a.do("GET "+thread, "").text("values.text") == "too late" })
+		})
+	}
 }

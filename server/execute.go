@@ -148,7 +148,13 @@ func (e executor) Cleanup(ctx context.Context, run *queue.Run) error {
 	if !run.Temporary {
 		return nil
 	}
-	_, err := e.store.Get(ctx, run.Thread)
+	thread, err := e.store.Get(ctx, run.Thread)
+	if err == nil && thread.Created.After(run.Updated) {
+		// Unless clocks differ, someone has made a thread of their own with this ID since.
+		if last, err := fermata.Inspect(e.store, run.Thread).State(ctx); err != nil || last.RunID != run.ID {
+			return err
+		}
+	}
 	if err == nil {
 		err = fermata.Delete(ctx, e.store, run.Thread)
 	}

@@ -153,6 +153,13 @@ func (c *call) cancelAction() (string, error) {
 	return action, oneOf("action", action, wire.StrategyInterrupt, wire.StrategyRollback)
 }
 
+func checkCancel(run *queue.Run, action string) error {
+	if run.Ended() && action == wire.StrategyRollback {
+		return wire.Errorf(wire.CodeConflict, "run %s has ended and cannot be rolled back; run from an earlier checkpoint instead", run.ID)
+	}
+	return nil
+}
+
 func (s *Server) cancelRun(c *call, _ none) (none, error) {
 	run, err := s.pathRun(c)
 	action, badAction := c.cancelAction()
@@ -160,8 +167,8 @@ func (s *Server) cancelRun(c *call, _ none) (none, error) {
 	if err := cmp.Or(err, badAction, badWait); err != nil {
 		return none{}, err
 	}
-	if run.Ended() && action == wire.StrategyRollback {
-		return none{}, wire.Errorf(wire.CodeConflict, "run %s has ended and cannot be rolled back; run from an earlier checkpoint instead", run.ID)
+	if err := checkCancel(run, action); err != nil {
+		return none{}, err
 	}
 	if err := s.queue.Cancel(c.ctx, run, action); err != nil || !wait {
 		c.status = http.StatusAccepted
@@ -179,6 +186,11 @@ func (s *Server) cancelRuns(c *call, in wire.RunsCancel) (none, error) {
 	runs, err := s.runsToCancel(c, in)
 	if err != nil {
 		return none{}, err
+	}
+	for _, run := range runs {
+		if err := checkCancel(run, action); err != nil {
+			return none{}, err
+		}
 	}
 	for _, run := range runs {
 		if err := s.queue.Cancel(c.ctx, run, action); err != nil {

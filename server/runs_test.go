@@ -5,8 +5,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/fermata/fermata/internal/testenv/stores"
+	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server"
 )
@@ -284,4 +286,33 @@ func TestNodesSeeTheirRun(t *testing.T) {
 	if _, ok := server.CurrentRun(context.Background()); ok {
 		t.Error("there is a run outside any")
 	}
+}
+
+func TestAThreadOutlivesTheThreadlessRunThatHadItsID(t *testing.T) {
+	t.Parallel()
+	a := inMemory(t, server.Config{StreamTTL: 2 * time.Second, Options: fermata.Options{LeaseTTL: time.Second}})
+	run := a.do("POST /runs", `{'assistant_id':'steps','input':{}}`)
+	thread := "/threads/" + run.text("thread_id")
+	record := thread + "/runs/" + run.text("run_id")
+	a.do("GET "+record+"/join", "")
+	a.do("POST "+thread+"/runs/wait", `{'assistant_id':'ask','input':{},'if_not_exists':'create'}`)
+	eventually(t, "the first run is forgotten", func() bool { return a.try("GET "+record, "").status == 404 })
+	a.do("GET "+thread, "").has("status", `'interrupted'`)
+}
+
+func TestAnEmptyListClearsTheServersBreakpoints(t *testing.T) {
+	onEachStore(t, server.Config{Options: fermata.Options{BreakBefore: []string{"middle"}}}, func(_ *testing.T, a api) {
+		thread := a.thread()
+		a.do("POST "+thread+"/runs/wait", `{'assistant_id':'steps','input':{},'interrupt_before':[]}`)
+		a.do("GET "+thread, "").has("status", `'idle'`)
+	})
+}
+
+func TestACronsSettingsCanBeCleared(t *testing.T) {
+	a := inMemory(t, server.Config{})
+	const create = `{'assistant_id':'steps','schedule':'@yearly','stream_subgraphs':true,'input':{'text':'kept'},'end_time':%q}`
+	a.try("POST /runs/crons", create, "2999-01-01T00:00:00+24:00").refused(422, wire.CodeInvalid)
+	cron := a.do("POST /runs/crons", create, "2999-01-01T00:00:00Z").text("cron_id")
+	a.do("PATCH /runs/crons/"+cron, `{'end_time':null,'stream_subgraphs':false,'input':null}`).
+		has("end_time", `null`).has("payload.stream_subgraphs", `null`).has("payload.input.text", `'kept'`)
 }

@@ -66,8 +66,8 @@ type RunCreate struct {
 	StreamResumable bool         `json:"stream_resumable,omitempty"`
 
 	// InterruptBefore and InterruptAfter name nodes, or "*" for all.
-	InterruptBefore List[string] `json:"interrupt_before,omitempty"`
-	InterruptAfter  List[string] `json:"interrupt_after,omitempty"`
+	InterruptBefore List[string] `json:"interrupt_before,omitzero"`
+	InterruptAfter  List[string] `json:"interrupt_after,omitzero"`
 
 	Strategy     string  `json:"multitask_strategy,omitempty"`
 	IfNotExists  string  `json:"if_not_exists,omitempty"`
