@@ -17,8 +17,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/demo/deploygate"
@@ -64,17 +66,30 @@ func parseFlags() (o options) {
 		fmt.Fprintln(os.Stderr, "deploygate: give only one of a request, -approve and -reject")
 		os.Exit(2)
 	}
+	// Taken for a request, an answer that lacks its dash would give up the change that is waiting.
+	word := strings.ToLower(strings.TrimFunc(o.request, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }))
+	if slices.Contains([]string{"approve", "reject", "yes", "no", "y", "n"}, word) {
+		fmt.Fprintf(os.Stderr, "deploygate: %q is not a request; to answer, use -approve or -reject\n", o.request)
+		os.Exit(2)
+	}
 	return o
 }
 
 func (o options) answering() bool { return o.approve || o.reject }
 
-func run(ctx context.Context, o options) error {
-	// An answer needs an earlier request, so it creates nothing.
-	if _, err := os.Stat(o.dir); err != nil && o.answering() {
-		return fmt.Errorf("nothing is waiting for approval: %w", err)
+// openWorkspace creates nothing for an answer, which needs an earlier request.
+func (o options) openWorkspace() (*deploygate.Workspace, error) {
+	if !o.answering() {
+		return deploygate.Open(o.dir)
 	}
-	workspace, err := deploygate.Open(o.dir)
+	if _, err := os.Stat(o.dir); err != nil {
+		return nil, fmt.Errorf("nothing is waiting for approval: %w", err)
+	}
+	return deploygate.Existing(o.dir), nil
+}
+
+func run(ctx context.Context, o options) error {
+	workspace, err := o.openWorkspace()
 	if err != nil {
 		return err
 	}

@@ -80,10 +80,15 @@ func (g *gate) expectVersion(version string) {
 
 func TestApproveOnce(t *testing.T) {
 	g := newGate(t)
+	g.write("notes.txt", "mine")
 	g.expect(g.command("-approve"), 1, "nothing is waiting")
+	if entries, _ := os.ReadDir(g.dir); len(entries) != 1 {
+		t.Errorf("an answer with no request left %v", entries)
+	}
 	g.expect(g.command("ship v2.3"), 0, "Model: scripted", "release.md says", "coder", "-> reviewer",
 		"\n+          image: registry.example.com/shop/checkout:v2.3\n", `it'\''s here' -thread rollout-42 -approve`)
 	g.expectVersion("v2.2")
+	g.expect(g.command("–Approve"), 2, "use -approve")
 	g.expect(g.command("-approve", "-thread", "other"), 1, `nothing is waiting for approval on thread "other"`)
 	g.expect(g.command("-approve"), 0, "Applied to prod.")
 	g.expectVersion("v2.3")

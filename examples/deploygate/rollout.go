@@ -100,24 +100,16 @@ func (r rollout) answer(ctx context.Context, asked snapshot, approved bool) (sna
 	if approved {
 		decision = agent.Approve()
 	}
-	now, err := r.resume(ctx, asked, decision)
-	// If the thread has not moved, the same call is asking about another diff.
-	if err != nil || len(now.Interrupts) == 0 || now.Checkpoint.ID != asked.Checkpoint.ID {
-		return now, err
-	}
-	if !approved {
-		return r.resume(ctx, now, decision)
-	}
-	say("The manifest has changed since that diff was shown, so it needs a new approval.")
-	return now, nil
-}
-
-func (r rollout) resume(ctx context.Context, asked snapshot, decision agent.Decision) (snapshot, error) {
 	answers := fermata.Answers{}
 	for _, approval := range agent.Approvals(asked.Interrupts) {
 		answers[approval.ID] = decision
 	}
-	return follow(ctx, func(ctx context.Context) events { return r.thread.Stream().Resume(ctx, answers) })
+	now, err := follow(ctx, func(ctx context.Context) events { return r.thread.Stream().Resume(ctx, answers) })
+	// If the thread has not moved, the same call is asking about another diff.
+	if err == nil && len(now.Interrupts) > 0 && now.Checkpoint.ID == asked.Checkpoint.ID {
+		say("The manifest has changed since that diff was shown, so it needs a new approval.")
+	}
+	return now, err
 }
 
 func (r rollout) leaveWaiting() error {

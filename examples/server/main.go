@@ -24,7 +24,7 @@ import (
 func main() {
 	addr := flag.String("addr", server.DefaultAddr, "where to listen; beyond loopback needs a key in FERMATA_API_KEY, or -insecure")
 	address := flag.String("store", "memory", storeurl.Usage)
-	dir := flag.String("dir", "", "the deploy gate's manifest and runbooks (default: samples in a temporary directory)")
+	dir := flag.String("dir", "", "the deploy gate's manifest and runbooks (default: samples in .deploygate, or with the memory store in a temporary directory)")
 	origins := flag.String("origins", "", "web origins whose pages may call the server, separated by commas")
 	insecure := flag.Bool("insecure", false, "serve beyond loopback with no key")
 	flag.Parse()
@@ -45,7 +45,9 @@ func run(addr, address, dir string, config server.Config) (err error) {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
-	if dir == "" {
+	if dir == "" && address != "memory" {
+		dir = ".deploygate" // the manifest must last as long as the threads
+	} else if dir == "" {
 		if dir, err = os.MkdirTemp("", "deploygate-"); err != nil {
 			return err
 		}
@@ -70,6 +72,7 @@ func run(addr, address, dir string, config server.Config) (err error) {
 		return errors.Join(err, srv.Shutdown(ctx))
 	}
 	fmt.Printf("Serving deploygate, shapes and chat, with scripted models, at http://%s\n", listener.Addr())
+	fmt.Printf("The deploy gate works in %s\n", dir)
 	return srv.Serve(ctx, listener)
 }
 

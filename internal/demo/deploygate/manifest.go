@@ -98,7 +98,7 @@ func edit(text string, c Change) (string, error) {
 	for _, image := range slices.Backward(images) {
 		old, start := image.node.Value, offset(text, image.node)
 		i := strings.Index(text[start:], old)
-		if i < 0 || strings.Contains(old, "@") {
+		if i < 0 || strings.ContainsAny(old, "@'\"\\") {
 			return "", fmt.Errorf("%s, line %d: write the image as NAME:TAG to let it be changed", manifestFile, image.node.Line)
 		}
 		text = text[:start+i] + image.Name + ":" + c.Version + text[start+i+len(old):]

@@ -88,17 +88,22 @@ func (w *Workspace) draft(_ context.Context, c Change) (string, error) {
 // describe gives the diff that the approval is bound to, so a manifest that has
 // changed during the pause means a new question.
 func (w *Workspace) describe(ctx context.Context, c Change) (string, error) {
-	first, err := fermata.Do(ctx, "diff", func(context.Context, string) (string, error) { return w.Diff(c) })
-	if err != nil {
-		return "", err
+	shown := ""
+	for entry, latest := 1, false; !latest; entry++ {
+		diff, err := fermata.Do(ctx, "diff", func(context.Context, string) (string, error) {
+			latest = true
+			return w.Diff(c)
+		})
+		if err != nil && entry > 1 {
+			return "", agent.Fatal(err) // the answer is kept until the file is mended
+		} else if err != nil {
+			return "", err
+		}
+		// After a crash in the middle of applying, the change is made and the last diff stands.
+		shown = cmp.Or(diff, shown)
 	}
-	now, err := w.Diff(c)
-	if err != nil {
-		return "", agent.Fatal(err) // the answer is kept until the file is mended
-	}
-	// After a crash in the middle of applying, the change is made but not recorded.
 	// On a branch from before an approval there is no diff at all, and it asks even so.
-	return cmp.Or(now, first, Unchanged), nil
+	return cmp.Or(shown, Unchanged), nil
 }
 
 func (w *Workspace) apply(ctx context.Context, c Change) (string, error) {

@@ -36,7 +36,7 @@ type Workspace struct {
 // Open returns the workspace in dir. If dir has neither a manifest nor
 // runbooks, it gets samples of both.
 func Open(dir string) (*Workspace, error) {
-	w := &Workspace{dir: dir}
+	w := Existing(dir)
 	for _, name := range []string{manifestFile, runbookDir} {
 		if _, err := os.Lstat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
 			return w, err
@@ -52,6 +52,9 @@ func Open(dir string) (*Workspace, error) {
 	}
 	return w, nil
 }
+
+// Existing returns the workspace in dir as it is.
+func Existing(dir string) *Workspace { return &Workspace{dir: dir} }
 
 // readText returns a file's text, and the encoding that gives back its bytes.
 func readText(path string) (string, encoding.Encoding, error) {

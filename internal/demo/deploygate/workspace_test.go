@@ -104,6 +104,7 @@ func FuzzEdit(f *testing.F) {
 	for _, text := range manifests {
 		f.Add(text)
 	}
+	f.Add("image: 'app:/v1'''")
 	f.Fuzz(func(t *testing.T, text string) {
 		after, err := edit(text, Change{Version: "v9"})
 		if err != nil {
