@@ -135,7 +135,7 @@ func (l *level) answer(answers Answers) error {
 		return misuse("the thread runs a remote graph for another thread, where its questions are open too; answer them there")
 	}
 	if len(answers) == 0 {
-		return &AnswerError{Err: fmt.Errorf("%w; Resume needs at least one answer by ID, and Continue carries on without any", ErrNotOpen)}
+		return &AnswerError{Err: errNoAnswers}
 	}
 	open := map[string]*journal.Action{}
 	for call := range l.frame.Open() {

@@ -181,11 +181,19 @@ func (l *level) shareNewFields() error {
 	if f.Shared == nil {
 		return nil
 	}
-	shared, err := l.caller.task.level.program.sharedFields(l.program)
-	if err != nil || !slices.ContainsFunc(shared, func(field string) bool { return !slices.Contains(f.Shared, field) }) {
+	parent := l.caller.task.level
+	shared, err := parent.program.sharedFields(l.program)
+	added := slices.DeleteFunc(shared, func(field string) bool { return slices.Contains(f.Shared, field) })
+	if len(added) == 0 {
 		return err
 	}
-	record, state, err := l.program.migration(f)
+	// They start from the caller's values, unless the subgraph has written its own.
+	widened := *f
+	unwritten := slices.DeleteFunc(added, func(field string) bool { return f.State.Get(field) != nil })
+	if widened.State, err = f.State.Apply(parent.frame.State.Only(unwritten).Ops()); err != nil {
+		return err
+	}
+	record, state, err := l.program.migration(&widened)
 	if err != nil {
 		return err
 	}

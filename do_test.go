@@ -210,3 +210,14 @@ func TestDoCanWriteToACopyOfAField(t *testing.T) {
 	}).Invoke(t.Context(), note("some")))(t)
 	equal(t, []string{final.Name, final.Log.String()}, []string{"[some more]", "[some]"})
 }
+
+func TestDoCannotPutACopyOfAFieldBack(t *testing.T) {
+	wantText(t, errOf(workflow(t, "g", func(ctx context.Context, s *job) error {
+		return errOf(fermata.Do(ctx, "write", func(context.Context, string) (bool, error) {
+			own := s.Log
+			own.Append("more")
+			s.Log = own
+			return true, nil
+		}))
+	}).Invoke(t.Context(), nil)), "written inside Do")
+}

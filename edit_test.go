@@ -151,6 +151,7 @@ func TestAnEditAsALaterNodeKeepsWhereSiblingsLead(t *testing.T) {
 	}
 	b.Node("gate", asks("gate"))
 	chain(b, "a", "x")
+	b.Edge("a", "late")
 	chain(b, "gate", "late")
 	thread := inMemory(compile(t, b))
 	ok(thread.Run(t.Context(), nil))(t)

@@ -182,7 +182,14 @@ type AnswerError struct {
 	Err error
 }
 
-func (e *AnswerError) Error() string { return fmt.Sprintf("answer to %q: %v", e.ID, e.Err) }
+var errNoAnswers = fmt.Errorf("%w", ErrNotOpen)
+
+func (e *AnswerError) Error() string {
+	if errors.Is(e.Err, errNoAnswers) {
+		return "Resume was given no answers; State lists the open questions, and Continue carries on without an answer"
+	}
+	return fmt.Sprintf("answer to %q: %v", e.ID, e.Err)
+}
 
 // Unwrap returns the reason.
 func (e *AnswerError) Unwrap() error { return e.Err }

@@ -32,16 +32,19 @@ func (l *level) handle(ctx context.Context, action *journal.Action, n *node, fai
 	t := l.newTask(action, n)
 	t.variant = handlerVariant
 	record := t.attempt(ctx, func(ctx context.Context, draft any, _ json.RawMessage) error { return n.onError(ctx, draft, failure) }, false)
-	handedBack := t.outcome == journal.Failed && (errors.Is(t.err, failure) || !handlerHasCalls(action))
-	if !t.finished() && !handedBack {
+	if !t.finished() && !t.handsBack(failure) {
 		record.Handling = errorTexts(failure) // the next entry is the handler's too
 	}
 	t.conclude(&record)
 	return t
 }
 
-func handlerHasCalls(task *journal.Action) bool {
-	return slices.ContainsFunc(task.Children(), func(call *journal.Action) bool {
+// handsBack reports a handler that failed with the node's own error, or with nothing to lose.
+func (t *task) handsBack(failure error) bool {
+	if t.outcome != journal.Failed || t.causedByCall(t.err) {
+		return false
+	}
+	return errors.Is(t.err, failure) || !slices.ContainsFunc(t.action.Children(), func(call *journal.Action) bool {
 		return strings.HasPrefix(journal.ParseKey(call.Name).Variant, handlerVariant)
 	})
 }

@@ -24,12 +24,17 @@ func rescue(ctx context.Context, s *job, _ error) error { return logs("rescued")
 func TestAFailedHandlerKeepsItsAnswer(t *testing.T) {
 	var c counter
 	thread := inMemory(configured(t, c.failsOnce, fermata.NodeConfig[job]{OnError: func(ctx context.Context, s *job, _ error) error {
-		if err := asks("cancel")(ctx, s); err != nil || c.hit("cancelling") > 1 {
+		if err := asks("cancel")(ctx, s); err != nil {
 			return err
 		}
-		return errors.New("try later")
+		try := c.hit("cancelling")
+		if try == 1 {
+			return errors.New("try later")
+		}
+		return errOf(fermata.Do(ctx, "notify", func(context.Context, string) (bool, error) { return true, map[int]error{2: errBoom}[try] }))
 	}}))
 	wantText(t, errOf(thread.Resume(t.Context(), answer(t, ok(thread.Run(t.Context(), nil))(t), "yes"))), "try later")
+	wantIs(t, errOf(thread.Continue(t.Context())), errBoom) // the node's error, but from a call of the handler's
 	wantLog(t, ok(thread.Continue(t.Context()))(t), "cancel=yes")
 }
 

@@ -161,7 +161,7 @@ func (s *scope) verdict(err error) (journal.Outcome, error) {
 	switch {
 	case s.fatal != nil:
 		return journal.Failed, s.fatal
-	case err != nil && slices.ContainsFunc(s.failures, func(failure error) bool { return errors.Is(err, failure) }):
+	case err != nil && s.causedByCall(err):
 		return journal.Failed, err
 	case err != nil && !paused && errors.Is(err, ErrPaused):
 		return journal.Failed, misuse("ErrPaused was returned, but no question is open here (%s)", err.Error())
@@ -181,6 +181,10 @@ func (s *scope) verdict(err error) (journal.Outcome, error) {
 	default:
 		return journal.Done, nil
 	}
+}
+
+func (s *scope) causedByCall(err error) bool {
+	return slices.ContainsFunc(s.failures, func(failure error) bool { return errors.Is(err, failure) })
 }
 
 // observe runs an attempt inside the interceptors, and keeps how it ended.

@@ -139,7 +139,7 @@ func TestAListBecomesKeyedOnlyByAMigration(t *testing.T) {
 	equal(t, final.State.Keyed.Slice(), []item{{"1", "replaced"}})
 }
 
-func nesting[S any](t *testing.T, s store.Store, inner func(context.Context, *S) error) *fermata.Thread[S] {
+func nesting[S, Inner any](t *testing.T, s store.Store, inner func(context.Context, *Inner) error) *fermata.Thread[S] {
 	b := fermata.NewBuilder[S]("outer")
 	b.Subgraph("sub", workflow(t, "inner", inner))
 	chain(b, "sub")
@@ -152,11 +152,17 @@ func TestAFieldAddedUnderAPausedSubgraphIsHandedBack(t *testing.T) {
 		Approver string `json:"approver"`
 	}
 	s := memory.New()
-	paused := ok(nesting(t, s, asks("who")).Run(t.Context(), note("in")))(t)
-	res := ok(nesting(t, s, func(ctx context.Context, s *signed) (err error) {
+	type narrow struct {
+		Log fermata.List[string] `json:"log"`
+	}
+	paused := ok(nesting[job](t, s, func(ctx context.Context, _ *narrow) error { return errOf(fermata.Ask[string](ctx, "who")) }).
+		Run(t.Context(), func(s *job) { s.Log.Append("in"); s.Level = 100 }))(t)
+	res := ok(nesting[signed](t, s, func(ctx context.Context, s *signed) (err error) {
+		s.Level -= 10
 		s.Log.Append("out")
 		s.Approver, err = fermata.Ask[string](ctx, "who")
 		return err
 	}).Resume(t.Context(), answer(t, paused, "ops")))(t)
 	equal(t, []string{res.State.Approver, res.State.Log.String()}, []string{"ops", "[in out]"})
+	equal(t, res.State.Level, 90)
 }

@@ -40,13 +40,18 @@ func (e *BudgetError) Error() string {
 	return fmt.Sprintf("the budget for %s is used up (%.6g of %.6g); raise Config.Budget and Continue", e.Resource, e.Spent, e.Limit)
 }
 
-var errUnpriced = errors.New("the budget has a Cost, but a model has no price; wrap it in llm.Priced")
+var errUnpriced = errors.New("the budget has a Cost, but a model has no price; wrap it in llm.Priced, " +
+	"and then send a new message, or Continue without a Cost")
 
 // Usage returns what has been spent since the user's last message, by sub-agents too.
 func (s State) Usage() llm.Usage {
 	var total llm.Usage
 	for i := s.Messages.Len() - 1; i >= 0 && s.Messages.At(i).Role != llm.RoleUser; i-- {
-		total = total.Add(s.Messages.At(i).Usage)
+		usage := s.Messages.At(i).Usage
+		if usage.Cost > 0 && usage.Priced == 0 {
+			usage.Priced = usage.Calls // a model, hook or tool has stated its own cost
+		}
+		total = total.Add(usage)
 	}
 	return total
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/fermata/fermata/agent"
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/llm/llmtest"
+	"github.com/fermata/fermata/store/memory"
 )
 
 func gated(l *ledger, policy agent.Policy[order], orders ...int) *fermata.Thread[agent.State] {
@@ -217,5 +218,18 @@ func TestEditedArgumentsAreChecked(t *testing.T) {
 	id := must(thread.Run(t.Context(), agent.Say("Refund."))).Interrupts[0].ID
 	res := must(thread.Resume(t.Context(), fermata.Answers{id: agent.Edit(json.RawMessage(`{"order":2,"order":3}`))}))
 	same(t, res.State.Messages.At(2).IsError, true)
+	same(t, l.entries, nil)
+}
+
+func TestRejectionOutlivesANewPolicy(t *testing.T) {
+	var l ledger
+	s := memory.New()
+	deploy := func(tool llm.Tool) *fermata.Thread[agent.State] {
+		return must(agent.New(agent.Config{Model: refunds(1), Tools: []llm.Tool{tool}})).Thread(s, "t")
+	}
+	res := must(deploy(agent.Gate(l.refund())).Run(t.Context(), agent.Say("Refund.")))
+	relaxed := agent.GateWith(l.refund(), agent.Policy[order]{When: func(context.Context, order) (bool, error) { return false, nil }})
+	res = must(deploy(relaxed).Resume(t.Context(), fermata.Answers{res.Interrupts[0].ID: agent.Reject("")}))
+	same(t, agent.Rejected(res.State.Messages.At(2)), true)
 	same(t, l.entries, nil)
 }

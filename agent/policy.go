@@ -43,9 +43,6 @@ type verdict struct {
 // it finds the answer to each question that was put, whatever the policy says now.
 func (p Policy[In]) decide(ctx context.Context, tool llm.Tool, call llm.ToolCall) (decision, error) {
 	args := json.RawMessage(cmp.Or(strings.TrimSpace(call.Args), "{}"))
-	if p.When == nil && p.Describe == nil {
-		return p.ask(ctx, tool, action{Name: call.Name, Args: args})
-	}
 	now, failure := p.judge(ctx, tool, call)
 	now.Args = fmt.Sprintf("%.12x", sha256.Sum256(args))
 	decided, answered := decision{Type: typeApprove}, verdict{}

@@ -55,9 +55,6 @@ func Observed(m Model) Model {
 		reply.Text = storable(reply.Text)
 		reply.ToolCalls = answerable(reply.ToolCalls)
 		reply.Usage.Calls = max(reply.Usage.Calls, 1)
-		if reply.Usage.Cost > 0 && reply.Usage.Priced == 0 {
-			reply.Usage.Priced = reply.Usage.Calls // the model states its own cost
-		}
 		noteReply(ctx, reply)
 		return reply, nil
 	})

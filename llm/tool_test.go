@@ -75,6 +75,10 @@ func TestTypesThatDecodeThemselves(t *testing.T) {
 	if got, err := tool.Run(t.Context(), llm.ToolCall{Args: args}); err != nil || got.Text != want {
 		t.Errorf("the tool gave %q, %v", got.Text, err)
 	}
+	nested := llm.NewTool("t", "", func(context.Context, struct{ Inner upload }) (string, error) { return "", nil })
+	if nested.Schema.Properties["Inner"].Properties["code"] == nil {
+		t.Error("a nested struct that decodes itself has lost its fields")
+	}
 	got, _, err := llm.Extract[upload](t.Context(), llmtest.Script(llm.Assistant(args)), llm.Request{})
 	if err != nil || got.String() != want {
 		t.Errorf("Extract gave %v", err)

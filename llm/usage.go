@@ -17,7 +17,7 @@ type Usage struct {
 	CacheWrite int `json:"cache_write,omitempty"`
 	// Cost is in the currency of the model's [Price], and zero without one.
 	Cost float64 `json:"cost,omitempty"`
-	// Priced is the number of calls that Cost covers.
+	// Priced is the number of calls whose [Price] is in Cost.
 	Priced int `json:"priced,omitempty"`
 }
 

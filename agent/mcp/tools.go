@@ -18,8 +18,8 @@ import (
 // KeyMeta is the member of a call's _meta that holds its [agent.IdempotencyKey].
 const KeyMeta = "fermata/idempotency-key"
 
-// codeUndelivered is how the SDK itself reports an HTTP request that failed.
-const codeUndelivered = -32005
+// errUndelivered matches the SDK's own report of an HTTP request that failed.
+var errUndelivered = &jsonrpc.Error{Code: -32005}
 
 // notInName matches what MCP allows in a name and the model providers do not.
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
@@ -69,9 +69,11 @@ func (c *Client) call(ctx context.Context, name string, call llm.ToolCall) (llm.
 		if result, err = session.CallTool(ctx, params); err == nil {
 			return message(call, result)
 		}
-		if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok && refusal.Code != codeUndelivered {
+		refusal, refused := errors.AsType[*jsonrpc.Error](err)
+		if refused && (refusal.Code == jsonrpc.CodeInvalidParams || !errors.Is(err, errUndelivered)) {
 			return call.Failure(refusal.Message), nil
-		} else if !ok && ctx.Err() == nil {
+		}
+		if ctx.Err() == nil {
 			c.drop(session)
 		}
 	}

@@ -111,14 +111,22 @@ func TestContinueReachesAServerThatHasRestarted(t *testing.T) {
 		handler.Store(sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return notes }, nil))
 	}
 	restart()
-	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.Load().ServeHTTP(w, r) }))
+	var forgotten atomic.Bool
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if forgotten.Swap(false) { // some servers explain it in JSON-RPC
+			http.Error(w, `{"jsonrpc":"2.0","id":"x","error":{"code":-32600,"message":"no such session"}}`, http.StatusNotFound)
+			return
+		}
+		handler.Load().ServeHTTP(w, r)
+	}))
 	t.Cleanup(web.Close)
 	var started []*exec.Cmd
 	for name, test := range map[string]struct {
 		config  mcp.Config
 		restart func()
 	}{
-		"HTTP": {mcp.Config{URL: web.URL}, restart},
+		"HTTP":               {mcp.Config{URL: web.URL}, restart},
+		"HTTP with a reason": {mcp.Config{URL: web.URL}, func() { restart(); forgotten.Store(true) }},
 		"stdio": {mcp.Config{Command: func() *exec.Cmd {
 			started = append(started, self("server", t.TempDir()))
 			return started[len(started)-1]

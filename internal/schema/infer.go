@@ -27,15 +27,15 @@ func For(t reflect.Type) json.RawMessage {
 }
 
 // Fields is [For] for a model's benefit: it fails where it cannot infer, and goes by
-// the fields of a struct t even if that decodes itself, as to set defaults.
+// the fields of a struct that only decodes itself, as to set defaults.
 func Fields(t reflect.Type) (*jsonschema.Schema, error) {
-	known, root := ownForms{}, t
+	known := ownForms{}
 	known.collect(t)
-	for root.Kind() == reflect.Pointer {
-		root = root.Elem()
-	}
-	if root.Kind() == reflect.Struct {
-		known[root] = nil
+	for part, form := range known {
+		if form != nil && form.Type == "" && part.Kind() == reflect.Struct && (part == t || !codec.SelfEncoding(part)) &&
+			slices.ContainsFunc(reflect.VisibleFields(part), reflect.StructField.IsExported) {
+			known[part] = nil
+		}
 	}
 	return known.infer(t)
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -44,7 +45,7 @@ func (d *Draft) Bar(id goroutine.ID) (lift func()) {
 	}
 }
 
-// Watch notes the draft's plain fields. If any has changed when check is
+// Watch notes the draft's fields. If any has changed when check is
 // called, the draft's End fails. Only the draft's own goroutine may use it.
 func (d *Draft) Watch() (check func()) {
 	for i := range d.schema.Fields {
@@ -55,11 +56,19 @@ func (d *Draft) Watch() (check func()) {
 	before := d.schema.Copy(d.State)
 	return func() {
 		for i := range d.schema.Fields {
-			if f := &d.schema.Fields[i]; f.Kind == KindPlain && !f.equal(f.in(before), f.in(d.State)) {
+			if f := &d.schema.Fields[i]; !f.same(before, d.State) {
 				d.guarded().broken.CompareAndSwap(nil, &Error{f.Name, ErrRecordedWrite})
 			}
 		}
 	}
+}
+
+// same is quick for a reducer field too, whose copies share their contents.
+func (f *Field) same(a, b any) bool {
+	if f.Kind == KindPlain {
+		return f.equal(f.in(a), f.in(b))
+	}
+	return reflect.DeepEqual(f.reducer(a), f.reducer(b))
 }
 
 func (d *Draft) allowWrite(m *mark) bool {
