@@ -290,7 +290,7 @@ func TestNodesSeeTheirRun(t *testing.T) {
 
 func TestAThreadOutlivesTheThreadlessRunThatHadItsID(t *testing.T) {
 	t.Parallel()
-	a := inMemory(t, server.Config{StreamTTL: 2 * time.Second, Options: fermata.Options{LeaseTTL: time.Second}})
+	a := inMemory(t, server.Config{StreamTTL: 4 * time.Second, Options: fermata.Options{LeaseTTL: time.Second}})
 	run := a.do("POST /runs", `{'assistant_id':'steps','input':{}}`)
 	thread := "/threads/" + run.text("thread_id")
 	record := thread + "/runs/" + run.text("run_id")

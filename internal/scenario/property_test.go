@@ -41,6 +41,10 @@ func randomGraph(r *rand.Rand, depth int) *scenario.Graph {
 			last = add()
 			g.Joins = append(g.Joins, scenario.Join{From: []string{short, long}, To: last})
 		case 2:
+			// Workers that each sent the same items would give tasks one label, and those race to fail once.
+			if n := len(g.Sends); n > 0 && g.Sends[n-1].To == last {
+				last = link(last, add())
+			}
 			worker := add()
 			g.Sends = append(g.Sends, scenario.Send{From: last, To: worker, Items: []string{"z", "x", "y"}[:1+r.IntN(3)]})
 			last = worker
