@@ -32,7 +32,7 @@ func GotoParent(ctx context.Context, nodes ...string) error {
 				}
 			}
 		}
-		t.exit = append(t.exit, nodes...)
+		t.keep().exit = append(t.exit, nodes...)
 		return nil
 	})
 }

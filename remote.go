@@ -148,7 +148,9 @@ func (c remoteCaller) Recall() link.Memory {
 
 func (c remoteCaller) Remember(memory link.Memory) error {
 	ownKey, prefix := c.memoryKeys()
-	c.memory = journal.Memories{}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.keep().memory = journal.Memories{}
 	for key, inner := range memory.Inner {
 		c.memory[prefix+key] = inner
 	}

@@ -55,8 +55,11 @@ type books struct {
 	fatal error
 	notes map[string]json.RawMessage
 
-	// running, on a task's own scope, has the innermost Do or Go of each goroutine.
-	running map[goroutine.ID]*scope
+	// The rest is for a task's own scope. It is here to keep the tasks of a fan-out small.
+	running map[goroutine.ID]*scope // the innermost Do or Go of each goroutine
+	loan    loan
+	exit    []string // the nodes of the parent graph that it hands off to
+	memory  journal.Memories
 }
 
 // blankBooks is shared, and never written to.

@@ -15,12 +15,9 @@ type task struct {
 	level *level
 	node  *node
 	draft state.Draft
-	loan  loan
 
-	// What the node chose from inside, guarded by scope.mu.
-	chose  []plan.Task
-	exit   []string
-	memory journal.Memories
+	// chose is where the node goes on from inside, guarded by scope.mu.
+	chose []plan.Task
 
 	update state.Update
 	// watched is worked out only if there is a listener or an interceptor.

@@ -186,11 +186,13 @@ func (m *Memories) add(more Memories) {
 }
 
 func (f *Frame) setTasks(tasks []plan.Task) {
-	if len(f.Tasks) != len(tasks) { // a loop's steps can share one array
+	if len(f.Tasks) == len(tasks) {
+		clear(f.Tasks) // a loop's steps can share one array
+	} else {
 		f.Tasks = make([]Action, len(tasks))
 	}
 	for i, task := range tasks {
-		f.Tasks[i] = Action{Name: task.Node, Item: task.Item}
+		f.Tasks[i].Name, f.Tasks[i].Item = task.Node, task.Item
 	}
 	f.numberTasks()
 }
