@@ -110,7 +110,7 @@ func (l *level) editAs(name string, change edit) error {
 	}
 	switch len(waiting) {
 	case 0:
-		led = slices.DeleteFunc(led, func(task plan.Task) bool { return task.Node == n.name }) // the edit is that run of it
+		led = slices.DeleteFunc(led, func(task plan.Task) bool { return task.Node == n.name && task.Item == nil }) // the edit is that run of it
 		return l.redirect(journal.Record{Source: journal.SourceRedirect}, change, l.after(n, l.backlog(), led...))
 	case 1:
 		if err := l.standIn(waiting[0], n, change); err != nil || others {

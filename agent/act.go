@@ -133,6 +133,7 @@ func (l *loop) run(ctx context.Context, call llm.ToolCall) (llm.Message, error) 
 	if err != nil {
 		return llm.Message{}, Fatal(err)
 	}
+	ctx = context.WithValue(ctx, passedKey{}, 0) // a sub-agent's call starts before its own gates
 	return l.Tools[i].Run(context.WithValue(ctx, keyKey{}, key), call)
 }
 

@@ -30,6 +30,7 @@ func GateWith[In any](tool llm.Tool, policy Policy[In]) llm.Tool {
 				"give Policy the tool's own argument type", reflect.TypeFor[In](), field, tool.Name))
 		}
 		d, err := policy.decide(ctx, tool, call)
+		ctx = context.WithValue(ctx, passedKey{}, gatesPassed(ctx)+1)
 		switch {
 		case err != nil:
 			return llm.Message{}, err
@@ -42,6 +43,21 @@ func GateWith[In any](tool llm.Tool, policy Policy[In]) llm.Tool {
 		}
 	}
 	return gated
+}
+
+type passedKey struct{}
+
+func gatesPassed(ctx context.Context) int {
+	passed, _ := ctx.Value(passedKey{}).(int)
+	return passed
+}
+
+// approvalName keeps the records of a gate apart from those of a gate around it.
+func approvalName(ctx context.Context) string {
+	if passed := gatesPassed(ctx); passed > 0 {
+		return fmt.Sprint("approval ", passed+1)
+	}
+	return "approval"
 }
 
 const rejection = "This call was rejected, and did not run."

@@ -233,3 +233,15 @@ func TestRejectionOutlivesANewPolicy(t *testing.T) {
 	same(t, agent.Rejected(res.State.Messages.At(2)), true)
 	same(t, l.entries, nil)
 }
+
+func TestAGateAroundAGateAsksOnceEach(t *testing.T) {
+	var l ledger
+	second := agent.Policy[order]{Describe: func(context.Context, order) (string, error) { return "sign-off", nil }}
+	thread := newThread(agent.Config{Model: refunds(1), Tools: []llm.Tool{agent.GateWith(agent.Gate(l.refund()), second)}})
+	res := must(thread.Run(t.Context(), agent.Say("Refund.")))
+	for _, description := range []string{"sign-off", ""} {
+		same(t, agent.Approvals(res.Interrupts)[0].Description, description)
+		res = must(thread.Resume(t.Context(), approveAll(res)))
+	}
+	same(t, []any{res.Status, l.entries}, []any{fermata.StatusDone, map[int]int{1: 1}})
+}

@@ -295,6 +295,7 @@ func TestAThreadOutlivesTheThreadlessRunThatHadItsID(t *testing.T) {
 	thread := "/threads/" + run.text("thread_id")
 	record := thread + "/runs/" + run.text("run_id")
 	a.do("GET "+record+"/join", "")
+	eventually(t, "its thread is gone", func() bool { return a.try("GET "+thread, "").status == 404 })
 	a.do("POST "+thread+"/runs/wait", `{'assistant_id':'ask','input':{},'if_not_exists':'create'}`)
 	eventually(t, "the first run is forgotten", func() bool { return a.try("GET "+record, "").status == 404 })
 	a.do("GET "+thread, "").has("status", `'interrupted'`)

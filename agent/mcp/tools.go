@@ -73,7 +73,7 @@ func (c *Client) call(ctx context.Context, name string, call llm.ToolCall) (llm.
 		if refused && (refusal.Code == jsonrpc.CodeInvalidParams || !errors.Is(err, errUndelivered)) {
 			return call.Failure(refusal.Message), nil
 		}
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && (!refused || refusal.Code != errUndelivered.Code) { // a 429 or the like leaves the session whole
 			c.drop(session)
 		}
 	}
