@@ -26,6 +26,7 @@ func (c remoteCaller) Call() link.Call {
 	call := link.Call{
 		Key: c.key(), Attempt: c.action.Attempts + 1, Remembered: l.frame.Remember != "", Listening: l.listener != nil,
 		Answers: link.Values{}, Durability: string(l.options.Durability), StepLimit: l.stepLimit,
+		Reached:     c.action.Calls[reachKey] != nil,
 		BreakBefore: l.within(l.options.BreakBefore), BreakAfter: l.within(l.options.BreakAfter),
 	}
 	for id, ask := range c.asked() {
@@ -47,6 +48,19 @@ func (l *level) within(breakpoints []string) (inside []string) {
 }
 
 func (c remoteCaller) Flush() error { return c.level.log.Flush() }
+
+var reachKey = journal.Key{Kind: journal.CallDo, Name: "reach"}.String()
+
+func (c remoteCaller) Reach() error {
+	l := c.level
+	if call := l.log.Call(c.action, reachKey); call.Outcome != journal.Done {
+		record := journal.Record{Kind: journal.KindEnd, Outcome: journal.Done, Time: l.now(), Value: json.RawMessage("true")}
+		if err := l.log.Write(call, &record); err != nil {
+			return err
+		}
+	}
+	return l.settle()
+}
 
 func (c remoteCaller) State() (link.Values, error) {
 	values, err := c.level.program.schema.Encode(c.draft.State)
@@ -85,8 +99,10 @@ func (c remoteCaller) Become(values link.Values) error {
 func (c remoteCaller) asked() map[string]*journal.Action {
 	asked := map[string]*journal.Action{}
 	for key, call := range c.action.Calls {
-		id, _ := url.PathUnescape(journal.ParseKey(key).Variant) // Ask escaped it
-		asked[id] = call
+		if key != reachKey {
+			id, _ := url.PathUnescape(journal.ParseKey(key).Variant) // Ask escaped it
+			asked[id] = call
+		}
 	}
 	return asked
 }

@@ -109,6 +109,25 @@ func TestClientManagesAssistants(t *testing.T) {
 	is(t, err, fermata.ErrNotFound)
 }
 
+func TestPausedResultsSaySoAndSurviveJSON(t *testing.T) {
+	t.Parallel()
+	ctx, c := t.Context(), serveShop(t, new(shop).selling(asking("size?")))
+	held := buying("t")
+	held.BreakBefore = []string{"confirm"}
+	result := must(c.Wait(ctx, held))
+	equal(t, "at a breakpoint", []any{result.Paused, len(result.Interrupts)}, []any{true, 0})
+
+	id := must(c.Wait(ctx, remote.RunRequest{Assistant: held.Assistant, Thread: "t"})).Interrupts[0].ID
+	var saved struct {
+		Thread remote.Thread
+		State  remote.State
+	}
+	data := must(json.Marshal(map[string]any{"Thread": must(c.Thread(ctx, "t")), "State": must(c.State(ctx, "t"))}))
+	check(t, json.Unmarshal(data, &saved))
+	equal(t, "questions", []string{string(saved.Thread.Interrupts[0].Question), string(saved.State.Interrupts()[0].Question)}, []string{`"size?"`, `"size?"`})
+	equal(t, "at the end", must(c.Wait(ctx, remote.RunRequest{Assistant: held.Assistant, Thread: "t", Answers: fermata.Answers{id: "L"}})).Paused, false)
+}
+
 func TestClientCancelsAndReportsFailures(t *testing.T) {
 	t.Parallel()
 	g := newGate()
@@ -119,7 +138,7 @@ func TestClientCancelsAndReportsFailures(t *testing.T) {
 	run := must(c.Start(ctx, buying("t")))
 	<-g.entered
 	second := buying("t")
-	second.Strategy = remote.Reject
+	second.Strategy = remote.StrategyReject
 	_, err := c.Start(ctx, second)
 	is(t, err, fermata.ErrBusy, fermata.ErrRefused)
 	check(t, c.Cancel(ctx, "t", run.ID, remote.CancelOptions{Wait: true}))

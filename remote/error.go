@@ -21,6 +21,8 @@ var (
 	ErrUnauthorized = errors.New("the server does not accept the credentials")
 	// ErrCancelled means that a run was cancelled on the server.
 	ErrCancelled = errors.New("the run was cancelled")
+	// ErrEventsExpired means that a run's events are no longer kept. [Client.Join] still gives its result.
+	ErrEventsExpired = errors.New("the events are no longer kept")
 )
 
 // Error is a request that the server refused, or a run that failed there.
@@ -54,6 +56,7 @@ func (e *Error) Is(target error) bool {
 var sentinels = map[wire.Code]error{
 	wire.CodeUnauthorized:     ErrUnauthorized,
 	wire.CodeCancelled:        ErrCancelled,
+	wire.CodeEventsExpired:    ErrEventsExpired,
 	wire.CodeNotFound:         fermata.ErrNotFound,
 	wire.CodeExists:           fermata.ErrExists,
 	wire.CodeBusy:             fermata.ErrBusy,

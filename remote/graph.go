@@ -131,7 +131,7 @@ func (e *entry) request(ctx context.Context) RunRequest {
 	return r
 }
 
-// errLost explains a thread that has asked questions and is not there to take their answers.
+// errLost explains a thread that is gone. A new one would do its finished work again.
 func (e *entry) errLost(cause error) error {
 	return fmt.Errorf("cannot carry on with thread %s, which may have expired, or belong to the caller as it was before "+
 		"a copy or a rollback; Replay the calling step to start again: %w", e.thread, cause)
@@ -163,7 +163,12 @@ func (e *entry) start(ctx context.Context, r RunRequest) (Run, error) {
 	}
 	ctx, cancel := outlasting(ctx)
 	defer cancel()
-	return e.client.Start(ctx, r)
+	run, err := e.client.Start(ctx, r)
+	if err == nil {
+		// If this fails, so does the caller's verb, and attend must still stop the run.
+		_ = e.caller.Reach()
+	}
+	return run, err
 }
 
 // attend forwards a run's events until it ends. It returns the run's own failure
@@ -197,7 +202,7 @@ func (e *entry) follow(ctx context.Context, id string, forward func(Event)) (*Er
 	}
 	err := f.follow(ctx, f.rejoin())
 	switch failure, _ := errors.AsType[*Error](err); {
-	case failure != nil && failure.Code == string(wire.CodeEventsExpired):
+	case errors.Is(err, ErrEventsExpired):
 		_, err = e.client.Join(ctx, e.thread, id)
 		if failure, _ := errors.AsType[*Error](err); failure != nil && failure.Status == 0 {
 			return failure, nil

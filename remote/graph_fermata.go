@@ -25,6 +25,13 @@ func (e *entry) callFermata(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if e.Reached && !e.Asked { // the request would make the thread
+		if _, err := e.client.Thread(ctx, e.thread); errors.Is(err, fermata.ErrNotFound) {
+			return e.errLost(err)
+		} else if err != nil {
+			return err
+		}
+	}
 	run, err := e.start(ctx, r)
 	// An attempt that could not be recorded has the same key, and cancelled its run as it ended.
 	for key := r.IdempotencyKey; err == nil && run.Status == RunCancelled; {

@@ -93,13 +93,13 @@ func (c *foreignCall) lastRun() *markedRun {
 func (c *foreignCall) open(ctx context.Context) error {
 	if own := c.caller.Recall().Own; own != nil && json.Unmarshal(own, &c.last) == nil && c.last.Thread != "" {
 		c.thread = c.last.Thread
-	} else if !c.Asked {
+	} else if !c.Reached {
 		if _, err := c.client.CreateThread(ctx, ThreadOptions{ID: c.thread, ExistOK: true}); err != nil {
 			return err
 		}
 	}
 	err := c.read(ctx)
-	if err == nil && c.Asked && len(c.runs) == 0 {
+	if err == nil && c.Reached && len(c.runs) == 0 {
 		err = fermata.ErrNotFound
 	}
 	if errors.Is(err, fermata.ErrNotFound) {

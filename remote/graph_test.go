@@ -319,6 +319,21 @@ func TestRememberedGraphKeepsFieldsThatTheCallerLacks(t *testing.T) {
 	equal(t, "log after a replay", must(thread.Replay(t.Context(), last.Checkpoint.Parent)).State.Log.Slice(), want)
 }
 
+func TestLostThreadOfAFailedCallIsNotStartedAgain(t *testing.T) {
+	t.Parallel()
+	s := new(shop)
+	c := serveShop(t, s.selling(func(context.Context, *order) error { return errors.New("out of stock") }))
+	thread := threadOn(c, "buy")
+	if _, err := thread.Run(t.Context(), nil); err == nil {
+		t.Fatal("the call did not fail")
+	}
+	called, _ := onlyThread(t, c.Client)
+	check(t, c.DeleteThread(t.Context(), called.ID))
+	if _, err := thread.Continue(t.Context()); err == nil || !strings.Contains(err.Error(), "Replay") || s.count("quote") != 1 {
+		t.Fatalf("got %v after %d quotes, want advice to replay after one", err, s.count("quote"))
+	}
+}
+
 func TestLostRemoteThreadIsNotStartedAgain(t *testing.T) {
 	t.Parallel()
 	s := new(shop)

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/codec"
 	"github.com/fermata/fermata/internal/wire"
 )
 
@@ -28,29 +27,49 @@ func (open questions) local() (local []fermata.Interrupt) {
 	return local
 }
 
-// UnmarshalJSON reads a thread as a server sends it.
-func (t *Thread) UnmarshalJSON(data []byte) error {
-	type plain Thread
-	sent := struct {
-		*plain
+// These are a thread, a state and a task with their questions as a server sends them.
+type (
+	sentThread struct {
+		Thread
 		ByTask map[string]questions `json:"interrupts"`
-	}{plain: (*plain)(t)}
-	err := codec.Unmarshal(data, &sent)
-	t.Interrupts = nil
-	for _, task := range slices.Sorted(maps.Keys(sent.ByTask)) {
-		t.Interrupts = append(t.Interrupts, sent.ByTask[task].local()...)
 	}
-	return err
+	sentState struct {
+		State
+		Tasks []sentTask `json:"tasks"`
+	}
+	sentTask struct {
+		Task
+		Open  questions  `json:"interrupts"`
+		Inner *sentState `json:"state"`
+	}
+)
+
+func (t sentThread) local() Thread {
+	for _, task := range slices.Sorted(maps.Keys(t.ByTask)) {
+		t.Interrupts = append(t.Interrupts, t.ByTask[task].local()...)
+	}
+	return t.Thread
 }
 
-// UnmarshalJSON reads a task as a server sends it.
-func (t *Task) UnmarshalJSON(data []byte) error {
-	type plain Task
-	sent := struct {
-		*plain
-		Open questions `json:"interrupts"`
-	}{plain: (*plain)(t)}
-	err := codec.Unmarshal(data, &sent)
-	t.Interrupts = sent.Open.local()
-	return err
+func (s sentState) local() State {
+	for _, task := range s.Tasks {
+		if task.Interrupts = task.Open.local(); task.Inner != nil {
+			task.Subgraph = new(task.Inner.local())
+		}
+		s.State.Tasks = append(s.State.Tasks, task.Task)
+	}
+	return s.State
+}
+
+// converted takes the results of a fetch.
+func converted[T any, Sent interface{ local() T }](sent Sent, err error) (T, error) {
+	return sent.local(), err
+}
+
+func allConverted[T any, Sent interface{ local() T }](sent []Sent, err error) ([]T, error) {
+	all := make([]T, len(sent))
+	for i := range sent {
+		all[i] = sent[i].local()
+	}
+	return all, err
 }

@@ -69,7 +69,8 @@ type ItemQuery struct {
 	Limit int
 }
 
-// Items iterates over the items that match a query.
+// Items iterates over the items that match a query. It goes by pages, so
+// collect them before changing or deleting any, or some will be missed.
 func (c *Client) Items(ctx context.Context, query ItemQuery) iter.Seq2[Item, error] {
 	return pages(query.Limit, func(page wire.Paging) ([]Item, error) {
 		found, err := fetch[struct {

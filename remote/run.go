@@ -46,12 +46,12 @@ type Run struct {
 // Strategy says what a new run does about others on its thread.
 type Strategy string
 
-// The strategies. The zero value is Enqueue.
+// The strategies. The zero value is StrategyEnqueue.
 const (
-	Enqueue  Strategy = wire.StrategyEnqueue   // wait for them
-	Reject   Strategy = wire.StrategyReject    // fail with [fermata.ErrBusy]
-	Cancel   Strategy = wire.StrategyInterrupt // cancel them, keeping what they finished
-	Rollback Strategy = wire.StrategyRollback  // cancel them, and undo their writes
+	StrategyEnqueue  Strategy = wire.StrategyEnqueue   // wait for them
+	StrategyReject   Strategy = wire.StrategyReject    // fail with [fermata.ErrBusy]
+	StrategyCancel   Strategy = wire.StrategyInterrupt // cancel them, keeping what they finished
+	StrategyRollback Strategy = wire.StrategyRollback  // cancel them, and undo their writes
 )
 
 // RunRequest asks for a run. With no Input or Answers, the run carries on from
@@ -108,7 +108,7 @@ func (r *RunRequest) encode(route ...string) (request, error) {
 		"config": r.Config, "context": r.Context, "metadata": r.Metadata, "webhook": r.Webhook,
 		"stream_mode": r.Modes, "stream_subgraphs": r.Subgraphs, "stream_resumable": len(route) == 0 || route[0] == "stream",
 		"interrupt_before": r.BreakBefore, "interrupt_after": r.BreakAfter,
-		"durability": r.Durability, "multitask_strategy": cmp.Or(r.Strategy, Enqueue), "on_disconnect": "continue",
+		"durability": r.Durability, "multitask_strategy": cmp.Or(r.Strategy, StrategyEnqueue), "on_disconnect": "continue",
 		"fermata_call": r.call,
 	}
 	if command != nil {
@@ -181,7 +181,9 @@ type Result struct {
 	RunID string
 	// Values are the thread's state. [Decode] gives them a type.
 	Values fermata.Values
-	// Interrupts are the open questions, if the run paused.
+	// Paused means that the graph is not finished: it has asked, or met a breakpoint.
+	Paused bool
+	// Interrupts are the open questions.
 	Interrupts []fermata.Interrupt
 }
 
@@ -239,7 +241,7 @@ func (c *Client) result(reply *http.Response, run string) (Result, error) {
 	case interrupts != nil:
 		var open questions
 		err := json.Unmarshal(interrupts, &open)
-		result.Interrupts = open.local()
+		result.Paused, result.Interrupts = true, open.local()
 		return result, err
 	default:
 		return result, nil

@@ -68,7 +68,7 @@ func (c *Client) StateAt(ctx context.Context, thread, checkpoint string) (State,
 
 func (c *Client) state(ctx context.Context, r request) (State, error) {
 	r.query = url.Values{"subgraphs": {"true"}}
-	return fetch[State](ctx, c, r)
+	return converted(fetch[sentState](ctx, c, r))
 }
 
 // HistoryOptions choose the checkpoints of a history.
@@ -90,7 +90,7 @@ func (c *Client) History(ctx context.Context, thread string, options HistoryOpti
 		}
 		pages(options.Limit, func(page wire.Paging) ([]State, error) {
 			body["limit"] = page.Limit
-			states, err := fetch[[]State](ctx, c, post(body, "threads", thread, "history"))
+			states, err := allConverted(fetch[[]sentState](ctx, c, post(body, "threads", thread, "history")))
 			if len(states) > 0 {
 				body["before"] = states[len(states)-1].Checkpoint.ID
 			}
@@ -112,6 +112,6 @@ type EditOptions struct {
 // Edit writes to a thread's state and runs no node. It returns the new checkpoint.
 func (c *Client) Edit(ctx context.Context, thread string, values fermata.Values, options EditOptions) (Checkpoint, error) {
 	body := members{"values": values, "as_node": options.As, "checkpoint_id": options.From}
-	edited, err := fetch[State](ctx, c, post(body, "threads", thread, "state").once(options.IdempotencyKey))
+	edited, err := converted(fetch[sentState](ctx, c, post(body, "threads", thread, "state").once(options.IdempotencyKey)))
 	return edited.Checkpoint, err
 }

@@ -51,12 +51,12 @@ func (c *Client) CreateThread(ctx context.Context, options ThreadOptions) (Threa
 	} else {
 		r = r.once("")
 	}
-	return fetch[Thread](ctx, c, r)
+	return converted(fetch[sentThread](ctx, c, r))
 }
 
 // Thread returns a thread, or [fermata.ErrNotFound].
 func (c *Client) Thread(ctx context.Context, id string) (Thread, error) {
-	return fetch[Thread](ctx, c, get("threads", id))
+	return converted(fetch[sentThread](ctx, c, get("threads", id)))
 }
 
 // ThreadFilter selects threads. The zero value selects all.
@@ -67,11 +67,12 @@ type ThreadFilter struct {
 	Limit int
 }
 
-// Threads iterates over the threads that match a filter.
+// Threads iterates over the threads that match a filter. It goes by pages, so
+// collect them before changing or deleting any, or some will be missed.
 func (c *Client) Threads(ctx context.Context, filter ThreadFilter) iter.Seq2[Thread, error] {
 	return pages(filter.Limit, func(page wire.Paging) ([]Thread, error) {
 		body := members{"status": filter.Status, "metadata": filter.Metadata, "limit": page.Limit, "offset": page.Offset}
-		return fetch[[]Thread](ctx, c, post(body, "threads", "search"))
+		return allConverted(fetch[[]sentThread](ctx, c, post(body, "threads", "search")))
 	})
 }
 
@@ -82,7 +83,7 @@ func (c *Client) SetMetadata(ctx context.Context, thread string, metadata map[st
 
 // CopyThread makes a new thread with the history of another.
 func (c *Client) CopyThread(ctx context.Context, id string) (Thread, error) {
-	return fetch[Thread](ctx, c, post(members{}, "threads", id, "copy").once(""))
+	return converted(fetch[sentThread](ctx, c, post(members{}, "threads", id, "copy").once("")))
 }
 
 // DeleteThread removes a thread and all its history.

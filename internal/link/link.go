@@ -24,6 +24,8 @@ type Caller interface {
 	Call() Call
 	// Flush returns once everything before the call is durable.
 	Flush() error
+	// Reach records that the remote graph has been given a run, for [Call.Reached].
+	Reach() error
 
 	// State returns the node's draft.
 	State() (Values, error)
@@ -63,6 +65,8 @@ type Call struct {
 	// Listening means that someone reads the run's events.
 	Listening bool
 
+	// Reached means that an earlier entry started a run, so the remote thread must exist.
+	Reached bool
 	// Asked means that an earlier entry asked a question. Answers holds all that
 	// have been given, by [Question.ID].
 	Asked   bool
