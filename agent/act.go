@@ -63,7 +63,9 @@ func (l *loop) act(ctx context.Context, s *State, item sent) error {
 	}
 	call := open[i]
 	fermata.Note(ctx, genai.Operation, genai.ExecuteTool)
-	fermata.Note(ctx, genai.ToolName, call.Name)
+	if l.toolNamed(call.Name) >= 0 { // it labels metrics, which a name that the model made up must not
+		fermata.Note(ctx, genai.ToolName, call.Name)
+	}
 	fermata.Note(ctx, genai.ToolCallID, call.ID)
 	genai.Content(ctx, genai.ToolArguments, func() string { return call.Args })
 

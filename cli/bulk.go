@@ -137,7 +137,15 @@ func (p program) delete() *cobra.Command {
 	}
 	r.addFlags(cmd)
 	return p.connected(cmd, reads, func(ctx context.Context, s *session, args []string) error {
-		return r.run(ctx, s, args, "deleted", func(thread string) error { return s.client.DeleteThread(ctx, thread) })
+		return r.run(ctx, s, args, "deleted", func(thread string) error {
+			// A run that is queued may hold an answer that has been accepted.
+			if waiting, err := s.runsOf(ctx, thread, unended); err != nil {
+				return err
+			} else if len(waiting) > 0 {
+				return exitRefused.errorf("thread %q has a run that is waiting; cancel that first:\n%s", thread, s.command("cancel", thread))
+			}
+			return s.client.DeleteThread(ctx, thread)
+		})
 	})
 }
 

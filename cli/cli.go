@@ -53,8 +53,6 @@ func New(config Config) *cobra.Command {
 		Version:       currentBuild().Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		// This is how Execute tells a command that failed from one that was mistyped.
-		PersistentPreRun: func(cmd *cobra.Command, _ []string) { cmd.SilenceUsage = true },
 	}
 	// The root knows these only so that they may come before the subcommand.
 	addTargetFlags(root, reads)
@@ -87,11 +85,29 @@ func Execute(ctx context.Context, root *cobra.Command) int {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
+	var began bool
+	noteBeginning(root, &began)
 	cmd, err := root.ExecuteContextC(ctx)
-	if err != nil && (cmd == root || !cmd.SilenceUsage) {
+	if err != nil && !began {
 		err = usageError{err}
 	}
 	return report(ctx, cmd, err)
+}
+
+// noteBeginning is how Execute tells a command that failed from one that was
+// mistyped. It uses no hook, as a program's own would take that one's place.
+func noteBeginning(cmd *cobra.Command, began *bool) {
+	for _, function := range []*func(*cobra.Command, []string) error{&cmd.PersistentPreRunE, &cmd.PreRunE, &cmd.RunE} {
+		if run := *function; run != nil {
+			*function = func(cmd *cobra.Command, args []string) error {
+				*began = true
+				return run(cmd, args)
+			}
+		}
+	}
+	for _, inner := range cmd.Commands() {
+		noteBeginning(inner, began)
+	}
 }
 
 // program makes the subcommands.

@@ -3,13 +3,19 @@ package cli_test
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/wire"
+	"github.com/fermata/fermata/remote"
 	"github.com/fermata/fermata/store/memory"
 )
 
@@ -21,6 +27,7 @@ func TestThreadsMoveBetweenAStoreAndAServer(t *testing.T) {
 	saved := string(must(os.ReadFile(file))(t))
 
 	store.run(4, "export", "a/b", "missing", "-o", file).prints(`was not written`)
+	store.run(4, "export", "--prefix", "none", "-o", file).prints(`no thread matches`)
 	equal(t, "the file after a failure", string(must(os.ReadFile(file))(t)), saved)
 	equal(t, "files", len(must(os.ReadDir(filepath.Dir(file)))(t)), 1)
 
@@ -103,4 +110,28 @@ func TestListsGoPastAPage(t *testing.T) {
 	}
 	equal(t, "rows of a table", strings.Count(sh.run(0, "threads").prints(`There are more`).out.String(), "\n"), 51)
 	sh.run(0, "export", "--all").prints(`Exported 1002 threads`)
+}
+
+func TestARunThatWaitsKeepsItsThread(t *testing.T) {
+	sh := onServer(t)
+	sh.run(0, "run", "chat", "-t", "c", "hello")
+	client := must(remote.NewClient(remote.Config{URL: sh.target[1], APIKey: "sesame"}))(t)
+	must(client.Start(t.Context(), remote.RunRequest{Assistant: "chat", Thread: "c", Delay: time.Hour}))(t)
+	sh.run(5, "delete", "--all", "--yes").prints(`has a run that is waiting`)
+
+	following, proxy := make(chan struct{}, 8), httputil.NewSingleHostReverseProxy(must(url.Parse(sh.target[1]))(t))
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/stream") {
+			following <- struct{}{}
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(front.Close)
+	watcher := sh
+	watcher.target = []string{"--server", front.URL, "--api-key", "sesame"}
+	watching := watcher.start("watch", "c")
+	<-following
+	sh.run(0, "cancel", "c")
+	watching.wait(6).prints(`was cancelled`)
+	sh.run(0, "delete", "c")
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
+
 	"github.com/fermata/fermata/cli"
 )
 
@@ -122,4 +124,12 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 	} {
 		sh.run(c.code, strings.Fields(c.command)...).prints(c.says)
 	}
+}
+
+func TestAProgramsOwnHookLeavesTheExitCodesAlone(t *testing.T) {
+	root := cli.New(cli.Config{})
+	root.PersistentPreRun = func(*cobra.Command, []string) {}
+	root.SetArgs([]string{"threads", "--store", "sqlite:" + filepath.Join(t.TempDir(), "none.db")})
+	root.SetErr(io.Discard)
+	equal(t, "exit code", cli.Execute(t.Context(), root), 4)
 }

@@ -46,7 +46,9 @@ func (p program) export() *cobra.Command {
 				return err
 			})
 		}
-		if file != "-" {
+		if file != "-" && len(threads) == 0 {
+			return exitNotFound.errorf("no thread matches, so %s was not written", file)
+		} else if file != "-" {
 			return replaceFile(file, write)
 		}
 		if s.json = false; s.out.Width() > 0 { // the export is the JSON

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -46,7 +47,7 @@ func (p program) verb(cmd *cobra.Command, need access, prepare func(context.Cont
 }
 
 func (f runFlags) apply(request remote.RunRequest) remote.RunRequest {
-	request.Strategy, request.Durability = remote.Reject, fermata.Durability(f.durability.String())
+	request.Strategy, request.Durability = remote.StrategyReject, fermata.Durability(f.durability.String())
 	request.BreakBefore, request.BreakAfter = f.breakBefore, f.breakAfter
 	request.Modes, request.Subgraphs = []remote.Mode{remote.ModeTasks, remote.ModeTokens, remote.ModeCustom}, true
 	if f.stepLimit > 0 {
@@ -106,12 +107,15 @@ func (s *session) showDetached(run remote.Run) error {
 // follow shows a run's events until it ends, and returns its error.
 func (s *session) follow(ctx context.Context, run remote.Run, show func(remote.Event) error) error {
 	for event, err := range s.client.Follow(ctx, run.Thread, run.ID, "") {
-		if reply, ok := errors.AsType[*remote.Error](err); ok && reply.Code == string(wire.CodeEventsExpired) {
+		if errors.Is(err, remote.ErrEventsExpired) {
 			_, err = s.client.Join(ctx, run.Thread, run.ID)
 			return err
 		}
 		if err == nil {
 			err = show(event)
+		}
+		if err == nil && event.Name == wire.EventEnd && json.Unmarshal(event.Data, &run) == nil && run.Status == remote.RunCancelled {
+			err = &remote.Error{Code: string(wire.CodeCancelled), Message: wire.Cancelled(run.ID).Message}
 		}
 		if err != nil {
 			return err
@@ -126,6 +130,9 @@ func (s *session) conclude(ctx context.Context, run remote.Run, failure error) e
 		return codeOf(failure).errorf("lost sight of the run, which may still be going: %s\nTo watch it: %s", explain(failure), s.command("watch", run.Thread))
 	}
 	snapshot, err := s.snapshot(ctx, run.Thread, "")
+	if errors.Is(failure, remote.ErrCancelled) && err == nil && snapshot.RunID == run.ID {
+		failure = nil // the thread shows how far it came
+	}
 	if failure != nil && (err != nil || snapshot.RunID != run.ID || snapshot.Status != statusFailed) {
 		return failure // it never came to the graph, so the thread says nothing of it
 	} else if err != nil {

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fermata/fermata/internal/testenv/stores"
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/testenv/stores"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server"
 )

@@ -101,7 +101,7 @@ func (in input) assign(given assignment) error {
 	}
 	data, err := JSON(given.text)
 	switch {
-	case given.exact:
+	case given.exact || err == nil && replaces(data):
 	case !isConversation(field):
 		data, err = value(given.text, parseSchema(field.Schema))
 	case utf8.ValidString(given.text) && (err != nil || data[0] != '{' && data[0] != '['):
@@ -111,6 +111,12 @@ func (in input) assign(given assignment) error {
 		return fmt.Errorf("field %s: %w", field.Name, err)
 	}
 	return in.write(field, data)
+}
+
+// replaces reports the form {"$set": v}, which nobody means as text.
+func replaces(data json.RawMessage) bool {
+	var members wire.Object
+	return json.Unmarshal(data, &members) == nil && len(members) == 1 && members["$set"] != nil
 }
 
 // field finds a name exactly, or else in another case if that fits only one.

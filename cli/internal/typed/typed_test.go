@@ -90,6 +90,7 @@ func TestInput(t *testing.T) {
 		{[]string{"Request=2.30", "urgent=no"}, `{"request":"2.30","urgent":false}`},
 		{[]string{"notes=a", "notes=b"}, `{"notes":["a","b"]}`},
 		{[]string{`notes:={"$set":[]}`}, `{"notes":{"$set":[]}}`},
+		{[]string{`notes={"$set":["a"]}`}, `{"notes":{"$set":["a"]}}`},
 		{[]string{` {"urgent": true}`, "ship", "it"}, `{"messages":["ship it"],"urgent":true}`},
 		{[]string{"is x = 1 or x=2?"}, `{"messages":["is x = 1 or x=2?"]}`},
 		{[]string{"messages=42"}, `{"messages":["42"]}`},
