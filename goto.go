@@ -32,7 +32,8 @@ func GotoParent(ctx context.Context, nodes ...string) error {
 				}
 			}
 		}
-		t.keep().exit = append(t.exit, nodes...)
+		books := t.keep()
+		books.exit = append(books.exit, nodes...)
 		return nil
 	})
 }
