@@ -34,6 +34,9 @@ type watched struct {
 // last attempt. The caller holds a slot for it.
 func (l *level) runTask(ctx context.Context, action *journal.Action) *task {
 	n, err := l.program.node(action.Name)
+	if action.Name == Start { // only a journal that was made up has such a task
+		err = &UnknownNodeError{Graph: l.program.name, Node: Start}
+	}
 	if err != nil || ctx.Err() != nil {
 		return l.unstarted(ctx, action, err)
 	}

@@ -3,6 +3,7 @@ package fermata_test
 import (
 	"context"
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/fermata/fermata"
@@ -165,4 +166,13 @@ func TestAFieldAddedUnderAPausedSubgraphIsHandedBack(t *testing.T) {
 	}).Resume(t.Context(), answer(t, paused, "ops")))(t)
 	equal(t, []string{res.State.Approver, res.State.Log.String()}, []string{"ops", "[in out]"})
 	equal(t, res.State.Level, 90)
+}
+
+func TestAnImportedTaskNamedStartIsAnUnknownNode(t *testing.T) {
+	const file = `{"fermata":1,"thread":"t","records":1}
+{"seq":1,"record":{"v":1,"t":"snapshot","snapshot":{"root":{"graph":"g","checkpoint":{"id":1},"tasks":[{"name":"__start__"}]}}}}`
+	s := memory.New()
+	ok(fermata.Import(t.Context(), s, strings.NewReader(file)))(t)
+	_, err := workflow(t, "g", nothing).Thread(s, "t").Continue(t.Context())
+	equal(t, wantAs[*fermata.UnknownNodeError](t, err).Node, fermata.Start)
 }

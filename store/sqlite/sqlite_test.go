@@ -125,3 +125,20 @@ func TestTransactionsOfDBWaitForTheLock(t *testing.T) {
 		t.Errorf("statements outside a transaction would no longer wait: %v", err)
 	}
 }
+
+func TestALostLastRowIsMissedAfterASummaryWithNoRecords(t *testing.T) {
+	ctx, lease := t.Context(), store.Lease{Thread: "t", Token: "token", TTL: time.Hour}
+	s, err := sqlite.Open(ctx, filepath.Join(t.TempDir(), "db"), sqlite.Config{})
+	must(t, err)
+	defer s.Close()
+	_, err = s.Acquire(ctx, lease)
+	must(t, err)
+	for _, batch := range []store.Batch{{Records: []store.Record{{Seq: 1}}}, {Records: []store.Record{{Seq: 2}}}, {Summary: &store.Summary{}, Release: true}} {
+		must(t, s.Append(ctx, lease, batch))
+	}
+	_, err = s.DB().ExecContext(ctx, "DELETE FROM fermata_chunks WHERE last_seq = 2")
+	must(t, err)
+	if thread, err := s.Get(ctx, "t"); thread.Head != 2 {
+		t.Errorf("the head is %d, want 2: %v", thread.Head, err)
+	}
+}
