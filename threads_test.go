@@ -140,3 +140,9 @@ func TestImportTakesFilesAsPeopleSaveThem(t *testing.T) {
 		equal(t, listed(t, to, store.Filter{}), nil)
 	}
 }
+
+func TestImportChecksPendingWrites(t *testing.T) {
+	const file = `{"fermata":1,"thread":"t","records":1}
+{"seq":1,"record":{"v":1,"t":"snapshot","snapshot":{"root":{"graph":"g","tasks":[{"name":"a","outcome":"done","writes":[{"f":"x","op":"what"}]}]}}}}`
+	wantIs(t, errOf(fermata.Import(t.Context(), memory.New(), strings.NewReader(file))), store.ErrCorrupt)
+}

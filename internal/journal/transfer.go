@@ -28,11 +28,27 @@ func (l *Lease) Plant(ctx context.Context, records []store.Record, metadata stor
 			return err
 		}
 	}
+	if err := m.Root.checkPending(); err != nil {
+		return fmt.Errorf("%w: a write of the unfinished step: %w", store.ErrCorrupt, err)
+	}
 	summary, err := m.summary(Random(8))
 	if err != nil {
 		return err
 	}
 	return l.append(store.Batch{Records: records, Summary: &summary, Metadata: metadata})
+}
+
+// checkPending tries the writes that folding has not yet had to apply.
+func (f *Frame) checkPending() error {
+	for i := range f.Tasks {
+		for _, inner := range f.Tasks[i].Frames() {
+			if err := inner.checkPending(); err != nil {
+				return err
+			}
+		}
+	}
+	_, err := f.View()
+	return err
 }
 
 // CheckEnds fails unless records reach from where folding can start up to head.
