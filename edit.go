@@ -57,6 +57,9 @@ func (l *level) editInPlace(source journal.Source, change edit) error {
 // disentangle has the edit write a field whole where it must. It was made on top of
 // the finished tasks' writes, but applies before them.
 func (l *level) disentangle(draft *state.Draft) error {
+	if !slices.ContainsFunc(l.frame.Tasks, func(task journal.Action) bool { return len(task.Writes) > 0 }) {
+		return nil // spares most edits a second encoding
+	}
 	writes, err := draft.Writes()
 	for i := range l.frame.Tasks {
 		for _, field := range delta.Entangled(l.frame.Tasks[i].Writes, writes) {

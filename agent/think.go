@@ -28,10 +28,8 @@ func (l *loop) think(ctx context.Context, s *State) error {
 	if err != nil {
 		return err
 	}
-	if l.WrapModel != nil {
-		if _, taken := s.Messages.Get(reply.ID); taken {
-			reply.ID = "" // a reply from the hook's cache must not replace its original
-		}
+	if _, taken := s.Messages.Get(reply.ID); taken {
+		reply.ID = "" // a reply from a hook's cache must not replace its original
 	}
 	reply.Usage = reply.Usage.Add(summarising)
 	s.Messages.Append(reply)

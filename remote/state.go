@@ -112,6 +112,6 @@ type EditOptions struct {
 // Edit writes to a thread's state and runs no node. It returns the new checkpoint.
 func (c *Client) Edit(ctx context.Context, thread string, values fermata.Values, options EditOptions) (Checkpoint, error) {
 	body := members{"values": values, "as_node": options.As, "checkpoint_id": options.From}
-	edited, err := converted(fetch[sentState](ctx, c, post(body, "threads", thread, "state").once(options.IdempotencyKey)))
+	edited, err := fetch[sentState](ctx, c, post(body, "threads", thread, "state").once(options.IdempotencyKey))
 	return edited.Checkpoint, err
 }

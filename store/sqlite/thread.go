@@ -97,11 +97,7 @@ func (j journal) update(batch store.Batch) error {
 		set("updated = ?", at)
 	}
 	if s := batch.Summary; s != nil {
-		if _, last := contract.Span(batch.Records); last > 0 {
-			set("head = ?", last)
-		} else {
-			set("head = " + headColumn)
-		}
+		set("head = " + headColumn)
 		set("graph = ?, status = ?, snapshot = ?, stamp = ?, interrupts = nullif(?, x''), deadline = ?",
 			s.Graph, string(s.Status), s.Snapshot, s.Stamp, s.Interrupts, sql.NullInt64{Int64: s.Deadline.UnixMicro(), Valid: !s.Deadline.IsZero()})
 	}
