@@ -57,7 +57,7 @@ linters:
       - path: _test\.go
         linters: [errchkjson, gocognit, unparam]
       # These are the cores of the public field types, whose methods carry the comments.
-      - path: internal/state/(list|keyed|map|sum|reduced)\.go
+      - path: internal/engine/state/(list|keyed|map|sum|reduced)\.go
         linters: [revive]
         text: should have comment
 

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fermata/fermata/internal/codec"
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/schema"
+	"github.com/fermata/fermata/internal/engine/codec"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/schema"
 )
 
 // AskOptions adjust a call of [AskWith].

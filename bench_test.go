@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/testenv/stores"
+	"github.com/fermata/fermata/internal/test/testenv/stores"
 )
 
 // perUnit reports time and allocations for each of the units that one call does.

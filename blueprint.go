@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fermata/fermata/internal/plan"
+	"github.com/fermata/fermata/internal/engine/plan"
 )
 
 // blueprint is what a builder has been told, without its type parameter.

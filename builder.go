@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/fermata/fermata/internal/plan"
+	"github.com/fermata/fermata/internal/engine/plan"
 )
 
 // The two ends of every graph.

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/fermata/fermata/internal/codec"
-	"github.com/fermata/fermata/internal/delta"
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/lru"
-	"github.com/fermata/fermata/internal/plan"
+	"github.com/fermata/fermata/internal/engine/codec"
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/lru"
+	"github.com/fermata/fermata/internal/engine/plan"
 )
 
 // Cache reuses a node's update, across threads, when the node would see the same

@@ -6,8 +6,8 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/fermata/fermata/internal/delta"
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/journal"
 )
 
 // CallOptions adjust a call of [CallWith].

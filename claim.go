@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fermata/fermata/internal/goroutine"
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/goroutine"
+	"github.com/fermata/fermata/internal/engine/journal"
 )
 
 const maxCallNameBytes = 1024

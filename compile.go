@@ -7,8 +7,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/fermata/fermata/internal/plan"
-	"github.com/fermata/fermata/internal/state"
+	"github.com/fermata/fermata/internal/engine/plan"
+	"github.com/fermata/fermata/internal/engine/state"
 )
 
 const maxNameBytes = 200

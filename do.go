@@ -7,9 +7,9 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/fermata/fermata/internal/codec"
-	"github.com/fermata/fermata/internal/goroutine"
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/codec"
+	"github.com/fermata/fermata/internal/engine/goroutine"
+	"github.com/fermata/fermata/internal/engine/journal"
 )
 
 // DoOptions adjust a call of [DoWith] or [GoWith].

@@ -3,9 +3,9 @@ package fermata
 import (
 	"slices"
 
-	"github.com/fermata/fermata/internal/delta"
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/state"
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/state"
 )
 
 // apply runs an edit on a draft of base.

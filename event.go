@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/journal"
 )
 
 // Event is something that happened in a run: a [TaskStartEvent], [UpdateEvent],

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/fermata/fermata/internal/codec"
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/codec"
+	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/store"
 )
 

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"maps"
 
-	"github.com/fermata/fermata/internal/state"
+	"github.com/fermata/fermata/internal/engine/state"
 )
 
 // Map is a state field whose writes merge key by key. When two tasks of a step

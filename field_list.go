@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/fermata/fermata/internal/state"
+	"github.com/fermata/fermata/internal/engine/state"
 )
 
 // List is a state field whose appends merge: when several tasks of a step

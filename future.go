@@ -6,7 +6,7 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/fermata/fermata/internal/goroutine"
+	"github.com/fermata/fermata/internal/engine/goroutine"
 )
 
 // Future is the result of a [Go] that may still be running.

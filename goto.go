@@ -3,7 +3,7 @@ package fermata
 import (
 	"context"
 
-	"github.com/fermata/fermata/internal/plan"
+	"github.com/fermata/fermata/internal/engine/plan"
 )
 
 // Goto has nodes run in the next step, in addition to those that the running

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"iter"
 
-	"github.com/fermata/fermata/internal/delta"
-	"github.com/fermata/fermata/internal/state"
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/state"
 	"github.com/fermata/fermata/store"
 )
 

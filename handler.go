@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/journal"
 )
 
 // handlerVariant keeps an error handler's calls from being taken for its node's.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fermata/fermata/internal/delta"
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/jsondiff"
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/jsondiff"
 )
 
 // CheckpointID identifies a checkpoint in its thread. Later checkpoints have

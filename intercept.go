@@ -6,8 +6,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/fermata/fermata/internal/codec"
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/codec"
+	"github.com/fermata/fermata/internal/engine/journal"
 )
 
 // Interceptor wraps a piece of a run, for tracing, metrics, logging or injecting

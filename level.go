@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fermata/fermata/internal/delta"
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/journal"
 )
 
 // level is one graph at work in a run: the root, or a call of a subgraph. The

@@ -6,11 +6,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/fermata/fermata/internal/delta"
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/lru"
-	"github.com/fermata/fermata/internal/plan"
-	"github.com/fermata/fermata/internal/state"
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/lru"
+	"github.com/fermata/fermata/internal/engine/plan"
+	"github.com/fermata/fermata/internal/engine/state"
 )
 
 // A graph keeps the threads that it ran last, so that the next turn of a

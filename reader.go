@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/store"
 )
 

@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/plan"
-	"github.com/fermata/fermata/internal/state"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/plan"
+	"github.com/fermata/fermata/internal/engine/state"
 )
 
 // router says where a graph goes, given the draft that an edit has written to.

@@ -3,10 +3,10 @@ package fermata
 import (
 	"slices"
 
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/jsondiff"
-	"github.com/fermata/fermata/internal/link"
-	"github.com/fermata/fermata/internal/state"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/jsondiff"
+	"github.com/fermata/fermata/internal/engine/link"
+	"github.com/fermata/fermata/internal/engine/state"
 )
 
 // enterFromAfar begins a run of the root graph as the subgraph of one in another process.

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/store"
 )
 

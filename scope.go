@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fermata/fermata/internal/goroutine"
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/link"
+	"github.com/fermata/fermata/internal/engine/goroutine"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/link"
 )
 
 // scope is one attempt at an action: a task, or a call inside one. It is the

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fermata/fermata/internal/codec"
-	"github.com/fermata/fermata/internal/delta"
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/codec"
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/store"
 )
 

@@ -3,8 +3,8 @@ package fermata
 import (
 	"context"
 
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/link"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/link"
 )
 
 // steered returns the verb as a server wants it, if one is calling.

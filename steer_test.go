@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/link"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/store/memory"
 )
 

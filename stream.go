@@ -4,7 +4,7 @@ import (
 	"context"
 	"iter"
 
-	"github.com/fermata/fermata/internal/delta"
+	"github.com/fermata/fermata/internal/engine/delta"
 )
 
 // Stream offers a thread's verbs as sequences of events.

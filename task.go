@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/plan"
-	"github.com/fermata/fermata/internal/state"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/plan"
+	"github.com/fermata/fermata/internal/engine/state"
 )
 
 // task is one attempt at running a node.

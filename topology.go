@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fermata/fermata/internal/schema"
+	"github.com/fermata/fermata/internal/engine/schema"
 )
 
 // Topology is the shape of a graph, for drawing it.

@@ -7,7 +7,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/journal"
 )
 
 // Outcome is how an attempt at an action ended.

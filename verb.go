@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/link"
-	"github.com/fermata/fermata/internal/plan"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/link"
+	"github.com/fermata/fermata/internal/engine/plan"
 )
 
 // verb is what sets one way of calling a thread apart from the others.

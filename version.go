@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/plan"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/plan"
 )
 
 type (

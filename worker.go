@@ -7,8 +7,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/fermata/fermata/internal/codec"
-	"github.com/fermata/fermata/internal/plan"
+	"github.com/fermata/fermata/internal/engine/codec"
+	"github.com/fermata/fermata/internal/engine/plan"
 )
 
 // Worker is a node that runs once for each item of type T that is sent to it:

@@ -3,7 +3,7 @@ package fermata
 import (
 	"encoding/json"
 
-	"github.com/fermata/fermata/internal/delta"
+	"github.com/fermata/fermata/internal/engine/delta"
 )
 
 // Write is one operation on one field, in its stored form.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/genai"
+	"github.com/fermata/fermata/internal/wire/genai"
 	"github.com/fermata/fermata/llm"
 )
 

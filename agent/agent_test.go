@@ -11,7 +11,7 @@ import (
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/agent"
-	"github.com/fermata/fermata/internal/genai"
+	"github.com/fermata/fermata/internal/wire/genai"
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/llm/llmtest"
 	"github.com/fermata/fermata/store/memory"

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/fermata/fermata/internal/schema"
+	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/llm"
 )
 

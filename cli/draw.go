@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/native"
 	"github.com/fermata/fermata/internal/term"
+	"github.com/fermata/fermata/internal/wire/native"
 	"github.com/fermata/fermata/server"
 	"github.com/fermata/fermata/store/memory"
 )

@@ -21,7 +21,7 @@ import (
 	"github.com/fermata/fermata/cli"
 	"github.com/fermata/fermata/internal/demo/chat"
 	"github.com/fermata/fermata/internal/storeurl"
-	"github.com/fermata/fermata/internal/testenv"
+	"github.com/fermata/fermata/internal/test/testenv"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server"
 	"github.com/fermata/fermata/store/memory"

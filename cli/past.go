@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/genai"
 	"github.com/fermata/fermata/internal/wire"
+	"github.com/fermata/fermata/internal/wire/genai"
 )
 
 func (p program) history() *cobra.Command {

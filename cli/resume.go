@@ -8,7 +8,7 @@ import (
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/cli/internal/typed"
-	"github.com/fermata/fermata/internal/schema"
+	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/internal/term"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/remote"

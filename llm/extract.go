@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fermata/fermata/internal/schema"
+	"github.com/fermata/fermata/internal/engine/schema"
 )
 
 // OutputError is a reply that [Extract] could not turn into a value.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/fermata/fermata/internal/schema"
+	"github.com/fermata/fermata/internal/engine/schema"
 )
 
 // conforms checks that text is one JSON value that satisfies schema.

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/genai"
+	"github.com/fermata/fermata/internal/wire/genai"
 )
 
 func noteRequest(ctx context.Context, req Request) {

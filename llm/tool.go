@@ -12,7 +12,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/schema"
+	"github.com/fermata/fermata/internal/engine/schema"
 )
 
 // Tool is something that a model can ask to have run.

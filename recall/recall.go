@@ -15,7 +15,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/store"
 )
 

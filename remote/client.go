@@ -25,7 +25,7 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/internal/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/codec"
+	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/internal/wire/chat"
 	"github.com/fermata/fermata/llm"

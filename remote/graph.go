@@ -12,7 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/link"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire"
 )
 

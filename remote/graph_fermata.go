@@ -10,9 +10,9 @@ import (
 	"net/url"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/delta"
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/link"
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/llm"
 )

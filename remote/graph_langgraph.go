@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/journal"
-	"github.com/fermata/fermata/internal/link"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/storeurl"
-	"github.com/fermata/fermata/internal/testenv/stores"
+	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/remote"
 )
 

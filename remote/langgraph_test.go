@@ -20,7 +20,7 @@ import (
 	"testing"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/testenv"
+	"github.com/fermata/fermata/internal/test/testenv"
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/remote"
 	"github.com/fermata/fermata/store/memory"

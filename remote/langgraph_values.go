@@ -11,9 +11,9 @@ import (
 	"sync"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/delta"
-	"github.com/fermata/fermata/internal/link"
-	"github.com/fermata/fermata/internal/schema"
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/link"
+	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/internal/wire/chat"
 	"github.com/fermata/fermata/llm"

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/schema"
+	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/store"
 )

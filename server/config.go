@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/journal"
+	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/recall"
 	"github.com/fermata/fermata/store"
 )

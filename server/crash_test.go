@@ -22,7 +22,7 @@ import (
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/storeurl"
-	"github.com/fermata/fermata/internal/testenv/stores"
+	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server"
 )

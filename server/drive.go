@@ -7,7 +7,7 @@ import (
 	"iter"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/link"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/queue"
 	"github.com/fermata/fermata/store"

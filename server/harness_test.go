@@ -18,7 +18,7 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
-	"github.com/fermata/fermata/internal/testenv/stores"
+	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server"
 )

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/native"
 	"github.com/fermata/fermata/internal/wire"
+	"github.com/fermata/fermata/internal/wire/native"
 	"github.com/fermata/fermata/store"
 )
 

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/testenv"
-	"github.com/fermata/fermata/internal/testenv/stores"
+	"github.com/fermata/fermata/internal/test/testenv"
+	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server"
 	"github.com/fermata/fermata/store/postgres"

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/testenv/stores"
+	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server"
 )

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/link"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/store"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/link"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/store"

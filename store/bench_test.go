@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/fermata/fermata/internal/testenv/stores"
+	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/postgres"
 	"github.com/fermata/fermata/store/sqlite"

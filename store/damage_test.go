@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/fermata/fermata/internal/storeurl"
-	"github.com/fermata/fermata/internal/testenv/stores"
+	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/postgres"
 	"github.com/fermata/fermata/store/sqlite"

@@ -20,8 +20,8 @@ import (
 	"go.uber.org/goleak"
 	"modernc.org/sqlite"
 
-	"github.com/fermata/fermata/internal/testenv"
-	"github.com/fermata/fermata/internal/testenv/stores"
+	"github.com/fermata/fermata/internal/test/testenv"
+	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/store"
 )
 

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/genai"
+	"github.com/fermata/fermata/internal/wire/genai"
 )
 
 const scope = "github.com/fermata/fermata/telemetry"

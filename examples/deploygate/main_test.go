@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fermata/fermata/internal/testenv"
+	"github.com/fermata/fermata/internal/test/testenv"
 )
 
 func TestMain(m *testing.M) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/fermata/fermata/internal/testenv"
+	"github.com/fermata/fermata/internal/test/testenv"
 )
 
 var awkward = []string{

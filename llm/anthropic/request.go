@@ -12,7 +12,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/fermata/fermata/internal/schema"
+	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/llm/internal/adapt"
 )

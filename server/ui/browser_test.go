@@ -14,7 +14,7 @@ import (
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/demo/deploygate"
-	"github.com/fermata/fermata/internal/testenv/browser"
+	"github.com/fermata/fermata/internal/test/testenv/browser"
 	"github.com/fermata/fermata/server"
 	"github.com/fermata/fermata/store"
 )

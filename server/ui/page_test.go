@@ -17,7 +17,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/testenv/browser"
+	"github.com/fermata/fermata/internal/test/testenv/browser"
 	"github.com/fermata/fermata/server"
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/memory"

@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/goleak"
 
-	"github.com/fermata/fermata/internal/testenv"
+	"github.com/fermata/fermata/internal/test/testenv"
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/postgres"
 	"github.com/fermata/fermata/store/storetest"

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/fermata/fermata/internal/testenv"
+	"github.com/fermata/fermata/internal/test/testenv"
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/postgres"
 	"github.com/fermata/fermata/store/storetest"

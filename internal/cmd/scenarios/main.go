@@ -1,5 +1,5 @@
 // Command scenarios plays the scenarios on its standard input, one JSON object a
-// line, and prints what it observed. internal/scenario/testdata/README.md
+// line, and prints what it observed. internal/test/scenario/testdata/README.md
 // describes both formats.
 package main
 
@@ -18,8 +18,8 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/scenario"
 	"github.com/fermata/fermata/internal/storeurl"
+	"github.com/fermata/fermata/internal/test/scenario"
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/memory"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/genai"
+	"github.com/fermata/fermata/internal/wire/genai"
 	"github.com/fermata/fermata/llm"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/fermata/fermata/internal/testenv/stores"
+	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/store/postgres"
 	"github.com/fermata/fermata/store/sqlite"

@@ -14,7 +14,7 @@ import (
 	"github.com/google/uuid"
 	"go.uber.org/goleak"
 
-	"github.com/fermata/fermata/internal/testenv/stores"
+	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/server/internal/pgqueue"

@@ -1,0 +1,249 @@
+package journal
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/plan"
+)
+
+// Machine is all that a thread's records add up to: a tree in which a frame
+// holds the tasks of its step, a task holds its calls, and a call of a subgraph
+// holds another frame. Its JSON is a snapshot.
+type Machine struct {
+	Root  Frame  `json:"root"`
+	Nonce string `json:"nonce,omitempty"`
+	// Branch is the record that began the current branch, or 0 on the first.
+	Branch int64 `json:"branch,omitempty"`
+	// Run is the last run, and RunBegan its first record.
+	Run      Run   `json:"run"`
+	RunBegan int64 `json:"run_began,omitempty"`
+	// Ran is false if the last run only edited, and so can have had no effects.
+	Ran bool `json:"ran,omitempty"`
+	// Failure is the error that the last run ended with.
+	Failure string `json:"failure,omitempty"`
+
+	head   int64 // the last record applied
+	origin int64 // the last record from which folding can start
+	// weight is how many bytes must be read to build this machine, and lightest
+	// is the weight up to which a snapshot is known not to be worth trying.
+	weight, lightest int
+}
+
+// Frame is one call of a graph, standing at one step.
+type Frame struct {
+	Graph   string `json:"graph,omitempty"`
+	Version int    `json:"version,omitempty"`
+	Step    int    `json:"step,omitempty"`
+	// Start is the state as the step began, and State is that after Edits.
+	Start delta.Doc  `json:"start"`
+	Edits []delta.Op `json:"edits,omitempty"`
+	State delta.Doc  `json:"-"`
+	Tasks []Action   `json:"tasks,omitempty"`
+	plan.Backlog
+	// Passed is set once the step has stopped at its breakpoint.
+	Passed bool `json:"passed,omitempty"`
+
+	// Checkpoint is the newest checkpoint, and Began the one that began the step.
+	Checkpoint Checkpoint `json:"checkpoint"`
+	Began      int64      `json:"began,omitempty"`
+
+	Shared   []string   `json:"shared,omitempty"`
+	Handback []delta.Op `json:"handback,omitempty"`
+	Exit     []string   `json:"exit,omitempty"`
+	Remember string     `json:"remember,omitempty"`
+	// Memory is what the finished steps have added to what the callers remember.
+	Memory Memories `json:"memory,omitempty"`
+
+	// Typed is for the executor to keep State in decoded form.
+	Typed Typed `json:"-"`
+
+	caller *Action
+}
+
+// Typed is a decoded state, with the schema that decoded it.
+type Typed struct{ Schema, State any }
+
+// Checkpoint says where a checkpoint came from.
+type Checkpoint struct {
+	ID     int64  `json:"id,omitempty"`
+	Parent int64  `json:"parent,omitempty"`
+	Branch int64  `json:"branch,omitempty"`
+	Source Source `json:"source,omitempty"`
+	Run    string `json:"run,omitempty"`
+	Time   int64  `json:"ts,omitempty"`
+}
+
+// Action is a task, or a call made inside one.
+type Action struct {
+	// Name is a task's node, or a call's key.
+	Name     string          `json:"name"`
+	Item     json.RawMessage `json:"item,omitempty"`
+	Attempts int             `json:"attempts,omitempty"`
+	// Outcome is Done, Paused, Failed, or empty for an action that may just run.
+	Outcome Outcome `json:"outcome,omitempty"`
+	Error   string  `json:"error,omitempty"`
+	// Handling is set while a task's next entry is its error handler's.
+	Handling []string `json:"handling,omitempty"`
+
+	Writes []delta.Op      `json:"writes,omitempty"`
+	Chose  []plan.Task     `json:"chose,omitempty"`
+	Exit   []string        `json:"exit,omitempty"`
+	Value  json.RawMessage `json:"value,omitempty"`
+	Memory Memories        `json:"memory,omitempty"`
+
+	Calls map[string]*Action `json:"calls,omitempty"`
+	Frame *Frame             `json:"frame,omitempty"`
+	// Question stays once it is answered only if it came after a failure.
+	Question *Question `json:"question,omitempty"`
+	// Withdrawn hides the questions of a call that its parent no longer reaches.
+	Withdrawn bool `json:"withdrawn,omitempty"`
+
+	owner             *Frame
+	parent            *Action // nil for a task
+	index, occurrence int     // of a task
+}
+
+// Head returns the number of the last record.
+func (m *Machine) Head() int64 { return m.head }
+
+// Weight returns roughly how many bytes the machine holds.
+func (m *Machine) Weight() int { return m.weight }
+
+// Called reports whether the root graph is the subgraph of one in another
+// process. That caller takes the answers, and applies the deadlines.
+func (m *Machine) Called() bool { return m.Root.Shared != nil }
+
+// Caller returns the call that the frame runs in, or nil for the root.
+func (f *Frame) Caller() *Action { return f.caller }
+
+// Unfinished reports whether the frame has work left or a join half filled.
+func (f *Frame) Unfinished() bool { return len(f.Tasks) > 0 || len(f.Arrivals) > 0 }
+
+// Call returns the call with the key, adding it if it is new.
+func (a *Action) Call(key string) *Action {
+	call := a.Calls[key]
+	if call == nil {
+		if a.Calls == nil {
+			a.Calls = map[string]*Action{}
+		}
+		call = &Action{Name: key, owner: a.owner, parent: a}
+		a.Calls[key] = call
+	}
+	return call
+}
+
+// Children returns the action's calls in a stable order.
+func (a *Action) Children() []*Action {
+	return slices.SortedFunc(maps.Values(a.Calls), func(x, y *Action) int {
+		return ParseKey(x.Name).compare(ParseKey(y.Name))
+	})
+}
+
+// Task returns the task that the action is, or is inside.
+func (a *Action) Task() *Action {
+	for a.parent != nil {
+		a = a.parent
+	}
+	return a
+}
+
+// Above returns the action that this one runs inside, or nil for a root task.
+func (a *Action) Above() *Action {
+	if a.parent != nil {
+		return a.parent
+	}
+	return a.owner.caller
+}
+
+// Owner returns the frame whose step the action belongs to.
+func (a *Action) Owner() *Frame { return a.owner }
+
+// Recall returns what is remembered under key, as seen from the action.
+func (a *Action) Recall(key string) (Memory, bool) {
+	for ; a != nil; a = a.owner.caller {
+		if memory, ok := a.Task().Memory[key]; ok {
+			return memory, true
+		}
+		if memory, ok := a.owner.Memory[key]; ok {
+			return memory, true
+		}
+	}
+	return Memory{}, false
+}
+
+func (m *Memories) add(more Memories) {
+	if len(more) == 0 {
+		return
+	}
+	if *m == nil {
+		*m = Memories{}
+	}
+	maps.Copy(*m, more)
+}
+
+func (f *Frame) setTasks(tasks []plan.Task) {
+	if len(f.Tasks) == len(tasks) {
+		clear(f.Tasks) // a loop's steps can share one array
+	} else {
+		f.Tasks = make([]Action, len(tasks))
+	}
+	for i, task := range tasks {
+		f.Tasks[i].Name, f.Tasks[i].Item = task.Node, task.Item
+	}
+	f.numberTasks()
+}
+
+func (f *Frame) numberTasks() {
+	if len(f.Tasks) == 1 {
+		f.Tasks[0].owner = f
+		return
+	}
+	seen := map[string]int{} // for the nodes before the current run of one name
+	for i := range f.Tasks {
+		task := &f.Tasks[i]
+		if task.owner, task.index = f, i; i == 0 {
+			continue
+		}
+		if previous := &f.Tasks[i-1]; previous.Name == task.Name {
+			task.occurrence = previous.occurrence + 1
+		} else {
+			seen[previous.Name] = previous.occurrence + 1
+			task.occurrence = seen[task.Name]
+		}
+	}
+}
+
+// relink restores what a snapshot leaves out.
+func (f *Frame) relink(caller *Action) (err error) {
+	f.caller = caller
+	if f.State, err = f.Start.Apply(f.Edits); err != nil {
+		return err
+	}
+	f.numberTasks()
+	for i := range f.Tasks {
+		if err := f.Tasks[i].relink(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Action) relink() error {
+	for key, call := range a.Calls {
+		if call == nil {
+			return errors.New("a call is null")
+		}
+		call.Name, call.owner, call.parent = key, a.owner, a
+		if err := call.relink(); err != nil {
+			return err
+		}
+	}
+	if a.Frame == nil {
+		return nil
+	}
+	return a.Frame.relink(a)
+}

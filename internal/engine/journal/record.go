@@ -1,0 +1,189 @@
+// Package journal is a thread as it is stored: the records, the [Machine] that
+// they fold into, and the reading and writing of both. It needs none of the
+// user's code. docs/format.md describes the format.
+package journal
+
+import (
+	"encoding/json"
+
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/plan"
+)
+
+// Format is the version of the records that this package writes.
+const Format = 1
+
+// Kind says what a record does.
+type Kind string
+
+// The kinds of record.
+const (
+	KindRun      Kind = "run"      // a verb begins
+	KindStep     Kind = "step"     // a checkpoint: one step ends and the next begins
+	KindEdit     Kind = "edit"     // a checkpoint within a step
+	KindEnd      Kind = "end"      // an attempt at an action ends
+	KindAsk      Kind = "ask"      // a question opens
+	KindAnswer   Kind = "answer"   // a question is answered
+	KindBreak    Kind = "break"    // a step meets its breakpoint
+	KindFail     Kind = "fail"     // a verb ends with an error
+	KindBranch   Kind = "branch"   // the thread goes back to the checkpoint From
+	KindRewind   Kind = "rewind"   // the thread is again as it was at From
+	KindSnapshot Kind = "snapshot" // nothing changes
+)
+
+// Source says what made a checkpoint.
+type Source string
+
+// The sources of a checkpoint. A step that ends in the usual way has none.
+const (
+	SourceInput    Source = "input"
+	SourceEdit     Source = "edit"
+	SourceRedirect Source = "redirect"
+	SourceAbandon  Source = "abandon"
+	SourceReplay   Source = "replay"
+	SourceFork     Source = "fork"
+	SourceMigrate  Source = "migrate"
+)
+
+// Outcome is how an attempt ended.
+type Outcome string
+
+// The outcomes of an attempt.
+const (
+	Done      Outcome = "done"
+	Paused    Outcome = "paused"    // it waits for an answer
+	Held      Outcome = "held"      // it met a breakpoint, and goes on with the next verb
+	Failed    Outcome = "failed"    // it is tried again with the next verb
+	Cancelled Outcome = "cancelled" // likewise
+	Cached    Outcome = "cached"    // it is done, with the writes of an earlier task
+	Reused    Outcome = "reused"    // it was done before, and did not run
+	Expired   Outcome = "expired"   // a question got its default answer
+)
+
+// Record is one entry of a journal. Which fields it has depends on its kind.
+type Record struct {
+	Format int  `json:"v"`
+	Kind   Kind `json:"t"`
+	// At locates the action that the record is about, or the call whose frame it
+	// is about. It is empty for the root frame.
+	At string `json:"at,omitempty"`
+	// Time is in microseconds since 1970, and orders nothing.
+	Time int64 `json:"ts,omitempty"`
+
+	// Ops are a task's writes, or the input or edit that makes a checkpoint.
+	Ops []delta.Op `json:"ops,omitempty"`
+
+	Source Source `json:"source,omitempty"`
+	// Merged are the results of the user's reducers. They apply last.
+	Merged []delta.Op `json:"merged,omitempty"`
+	plan.Position
+
+	Outcome Outcome `json:"outcome,omitempty"`
+	// Took is the length of an attempt in microseconds.
+	Took int64 `json:"took,omitempty"`
+	// Chose are the tasks that a task picked by route, Goto or send.
+	Chose []plan.Task `json:"chose,omitempty"`
+	// Value is a call's result, or an answer.
+	Value json.RawMessage `json:"value,omitempty"`
+
+	Extra
+}
+
+// Extra are the fields that the records of a plain step do without.
+type Extra struct {
+	Run *Run `json:"run,omitempty"`
+	// Nonce is the random value that names the steps from here on.
+	Nonce string `json:"nonce,omitempty"`
+	From  int64  `json:"from,omitempty"`
+
+	Enter    *Entry    `json:"enter,omitempty"`
+	Rewrite  *Rewrite  `json:"rewrite,omitempty"`
+	Question *Question `json:"question,omitempty"`
+
+	Error string `json:"error,omitempty"`
+	// Exit are the nodes of the parent graph that a task hands off to.
+	Exit []string `json:"exit,omitempty"`
+	// Waiting are the keys of the calls that a paused action waits for.
+	Waiting []string `json:"waiting,omitempty"`
+	// Handling is the error that a task's handler is to be given, and then its causes.
+	Handling []string                   `json:"handling,omitempty"`
+	Notes    map[string]json.RawMessage `json:"notes,omitempty"`
+	// Memory is what a task remembers on behalf of a remote graph.
+	Memory Memories `json:"memory,omitempty"`
+
+	// Snapshot is the machine after this record, which makes all earlier records
+	// unnecessary. Pruning adds one to a record of any kind.
+	Snapshot *Machine `json:"snapshot,omitempty"`
+}
+
+// Run describes one call of a verb.
+type Run struct {
+	ID      string `json:"id"`
+	Verb    string `json:"verb"`
+	Graph   string `json:"graph"`
+	Version int    `json:"version,omitempty"`
+	// Link lets telemetry tie the next run to this one.
+	Link string `json:"link,omitempty"`
+}
+
+// VerbEdit is the one verb that leaves a thread's failure standing.
+const VerbEdit = "edit"
+
+// Entry starts a frame.
+type Entry struct {
+	Graph   string `json:"graph"`
+	Version int    `json:"version,omitempty"`
+	// Shared are the fields that the frame takes from its caller, and whose
+	// writes it hands back.
+	Shared []string `json:"shared,omitempty"`
+	// Seed applies on top of those fields, and is not handed back.
+	Seed []delta.Op `json:"seed,omitempty"`
+	// Remember is the key under which the frame's state is recalled and kept.
+	Remember string `json:"remember,omitempty"`
+	// Memory is what a caller on another server remembers for this thread.
+	Memory Memories `json:"memory,omitempty"`
+}
+
+// Rewrite carries a frame's pending writes over a state migration.
+type Rewrite struct {
+	Version  int                `json:"version"`
+	Writes   map[int][]delta.Op `json:"writes,omitempty"` // by task
+	Handback []delta.Op         `json:"handback,omitempty"`
+}
+
+// Question is what an Ask wants answered.
+type Question struct {
+	ID       string          `json:"id"`
+	Value    json.RawMessage `json:"value"`
+	Schema   json.RawMessage `json:"schema"`
+	Deadline int64           `json:"deadline,omitempty"` // like Record.Time
+	Default  json.RawMessage `json:"default,omitempty"`
+	// Rejected says why the answer before could not be used.
+	Rejected string `json:"rejected,omitempty"`
+	// Failures counts the calls that had failed, in the same function, before it was asked.
+	Failures int `json:"failures,omitempty"`
+	// Within continues the question's path inside a remote graph.
+	Within []Hop `json:"within,omitempty"`
+}
+
+// Hop is one task on the way down through nested graphs.
+type Hop struct {
+	Node string `json:"node"`
+	Task string `json:"task"`
+}
+
+// Memory is the state with which a remembered subgraph last finished.
+type Memory struct {
+	Version int       `json:"version,omitempty"`
+	State   delta.Doc `json:"state"`
+	Typed   Typed     `json:"-"`
+}
+
+// Memories are keyed by a path of node names.
+type Memories map[string]Memory
+
+func (r *Record) isCheckpoint() bool { return r.Kind == KindStep || r.Kind == KindEdit }
+func (r *Record) jumps() bool        { return r.Kind == KindBranch || r.Kind == KindRewind }
+
+// isOrigin reports whether folding can start at r, without the record before it.
+func (r *Record) isOrigin() bool { return r.Snapshot != nil || r.jumps() }
