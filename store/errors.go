@@ -22,3 +22,25 @@ var (
 	// ErrClosed means that the store has been closed.
 	ErrClosed = errors.New("store is closed")
 )
+
+// Errors that a [Mailbox] wraps. Nothing has changed, and repeating the call is no use.
+var (
+	// ErrMailboxFull means that a signal would take a mailbox past its limits.
+	ErrMailboxFull = errors.New("the thread's mailbox is full; send again once it has received some of its signals")
+	// ErrMailChanged means that mail overtook a batch with [MailChange.Guard].
+	ErrMailChanged = errors.New("the thread's mailbox has changed since it was read")
+)
+
+// WaitError is an answer that [Mailbox.Post] refused.
+type WaitError struct {
+	Wait string
+	// Expired means that the wait was unsettled, but its time was up.
+	Expired bool
+}
+
+func (e *WaitError) Error() string {
+	if e.Expired {
+		return "the time to answer " + e.Wait + " is up"
+	}
+	return "the question " + e.Wait + " is not open"
+}

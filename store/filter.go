@@ -13,7 +13,11 @@ type Filter struct {
 	Metadata Metadata
 	// Asking matches threads with open questions.
 	Asking bool
-	// DueBy matches threads with a deadline at or before this time.
+	// Audience matches threads with an open question that has one of these names
+	// in its [Wait.Audience].
+	Audience []string
+	// DueBy matches threads with a deadline or a timer that ends at or before this
+	// time and, whatever the time, those whose [Mailbox] has something to deliver.
 	DueBy time.Time
 	// UpdatedBefore matches threads last updated before this time.
 	UpdatedBefore time.Time

@@ -92,6 +92,13 @@ type Batch struct {
 	Metadata Metadata
 	// Release ends the lease in the same commit.
 	Release bool
+	// Mail is what the batch does to the thread's [Mailbox]. Only a store that has
+	// one is given it.
+	//
+	// A batch that has a Summary and no Mail comes from a writer that cannot see the
+	// mailbox. It closes every wait, and fails with [ErrConflict] if the mailbox
+	// holds anything but signals, since that would be lost.
+	Mail *MailChange
 }
 
 // Compaction is what one Compact does.
@@ -116,6 +123,9 @@ type Summary struct {
 	// Stamp changes with every writer, which tells a cached thread from a stale one.
 	Stamp string
 	// Interrupts describes the open questions. It is empty when there are none.
+	//
+	// A writer that sends [Batch.Mail] leaves it empty. Get and List, but not Acquire,
+	// then give a JSON array of each unsettled [Wait.Question], oldest first.
 	Interrupts []byte
 	// Deadline is when the first open question expires, to the microsecond. It
 	// is zero when none does.
@@ -138,4 +148,14 @@ type Thread struct {
 	// Created and Updated come from the store's clock. Updated moves when the
 	// summary or the metadata is written.
 	Created, Updated time.Time
+
+	// The rest is set only by a store with a [Mailbox].
+
+	// LastMail is the highest [Mail.Seq] so far, and Unread counts the entries that
+	// have not been taken.
+	LastMail int64
+	Unread   int
+	// Due is when the thread next has something to deliver, or zero if it has nothing
+	// to come. It is long past if that is already there. See [Filter.DueBy].
+	Due time.Time
 }
