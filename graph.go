@@ -50,7 +50,7 @@ func (g *Graph[S]) JSON() *Graph[Values] { return &Graph[Values]{g.program, g.op
 // Thread returns a handle on the thread with an ID in a store. That costs
 // nothing: the thread comes to exist when a verb first writes to it.
 func (g *Graph[S]) Thread(s store.Store, id string) *Thread[S] {
-	return &Thread[S]{Reader[S]{s, id, g.program}, g.options}
+	return &Thread[S]{Reader: Reader[S]{s, id, g.program}, options: g.options}
 }
 
 // Invoke runs the graph once with no store, and returns its final state. If the

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/store"
 )
 
@@ -17,6 +18,7 @@ import (
 type run struct {
 	program  *program
 	options  Options
+	control  link.Control
 	store    store.Store // nil under Invoke
 	thread   string
 	listener *listener // nil unless streaming
@@ -40,7 +42,7 @@ func perform[S any](ctx context.Context, r *run, v verb) (Snapshot[S], error) {
 		return Snapshot[S]{}, refusal{inThread(r.thread, err)}
 	}
 	defer r.log.Discard()
-	outcome, failure := r.observed(ctx, v.steered(ctx, r.id))
+	outcome, failure := r.observed(ctx, v.steered(r.control, r.id))
 	if !r.accepted && failure != nil {
 		return Snapshot[S]{}, refusal{inThread(r.thread, failure)}
 	}

@@ -89,8 +89,6 @@ func (s *scope) Value(key any) any {
 	switch key.(type) {
 	case scopeKey:
 		return s
-	case link.EntryKey:
-		return nil
 	case link.CallerKey:
 		if s.isTask() {
 			return remoteCaller{s.task}

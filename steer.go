@@ -8,9 +8,8 @@ import (
 )
 
 // steered returns the verb as a server wants it, if one is calling.
-func (v verb) steered(ctx context.Context, runID string) verb {
-	steer, ok := link.SteerOf(ctx, runID)
-	if !ok {
+func (v verb) steered(steer link.Control, runID string) verb {
+	if steer == (link.Control{}) {
 		return v
 	}
 	begin := v.begin

@@ -3,6 +3,8 @@ package fermata
 import (
 	"context"
 	"slices"
+
+	"github.com/fermata/fermata/internal/engine/link"
 )
 
 // Thread is one durable conversation with a graph: its state, its history, and
@@ -17,7 +19,10 @@ import (
 type Thread[S any] struct {
 	Reader[S]
 	options Options
+	controlSlot
 }
+
+type controlSlot = link.Slot
 
 // Answers are the answers to open questions, by [Interrupt.ID]. Each is encoded
 // as JSON; pass a [encoding/json.RawMessage] for one that already is.
@@ -46,7 +51,7 @@ func (g *Graph[S]) NewEdit(edit func(*S)) SubgraphEdit { return SubgraphEdit{g.p
 
 // With returns the same thread with more options, as [Graph.With] does.
 func (t *Thread[S]) With(options Options) *Thread[S] {
-	return &Thread[S]{t.Reader, t.options.with(options)}
+	return &Thread[S]{t.Reader, t.options.with(options), t.controlSlot}
 }
 
 // Run writes the input, which may be nil, and runs the graph from [Start]. On a
@@ -121,7 +126,7 @@ func (t *Thread[S]) perform(ctx context.Context, v verb, l *listener) (Snapshot[
 	if t.store == nil {
 		return Snapshot[S]{}, refusal{errNoStore}
 	}
-	return perform[S](ctx, &run{program: t.program, options: t.options, store: t.store, thread: t.id, listener: l}, v)
+	return perform[S](ctx, &run{program: t.program, options: t.options, control: link.ControlOf(&t.controlSlot), store: t.store, thread: t.id, listener: l}, v)
 }
 
 func editsOf[S any](edits []func(*S)) edit {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/fermata/fermata/internal/engine/journal"
-	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/engine/plan"
 )
 
@@ -32,8 +31,8 @@ func (l *level) beginRun(header *journal.Run) error {
 }
 
 func runVerb(input edit) verb {
-	return verb{name: "run", creates: true, runs: true, begin: func(ctx context.Context, l *level, header *journal.Run) error {
-		if entry, _ := ctx.Value(link.EntryKey{}).(*link.Entry); entry != nil {
+	return verb{name: "run", creates: true, runs: true, begin: func(_ context.Context, l *level, header *journal.Run) error {
+		if entry := l.control.Entry; entry != nil {
 			return l.enterFromAfar(entry, header)
 		}
 		unfinished := l.log.Machine.Root.Unfinished()

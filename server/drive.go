@@ -30,21 +30,21 @@ type verbs interface {
 	Fork(ctx context.Context, from fermata.CheckpointID, edit func(*fermata.Values)) (snapshot, error)
 }
 
-func (d *driver) verbs() verbs {
+func (d *driver) verbs(control link.Control) verbs {
+	thread := link.With(d.thread, control)
 	if d.events == nil {
-		return d.thread
+		return thread
 	}
-	return streamer{d.thread.Stream(), d.events}
+	return streamer{thread.Stream(), d.events}
 }
 
 // drive does what the request says, or carries on if an earlier attempt got that far.
 func (d *driver) drive(ctx context.Context, thread store.Thread) (snapshot, error) {
-	ctx = link.WithSteer(ctx, link.Steer{RunID: d.run.ID, AsOf: d.run.AsOf})
 	switch last, err := d.begin(ctx, thread); {
 	case errors.Is(err, link.ErrHeld):
 		return d.thread.State(ctx)
 	case errors.Is(err, link.ErrRepeated):
-		return d.verbs().Continue(ctx)
+		return d.verbs(link.Control{AsOf: d.run.AsOf}).Continue(ctx)
 	default:
 		return last, err
 	}
@@ -60,34 +60,32 @@ func (d *driver) begin(ctx context.Context, thread store.Thread) (snapshot, erro
 	if err != nil {
 		return snapshot{}, err
 	}
-	write, steer := writing(values), link.Steer{RunID: d.run.ID, AsOf: d.run.AsOf, Once: true, Retried: d.run.Attempt > 1}
-	steered := func(from *fermata.Checkpoint) context.Context {
-		steer.From = numberOf(from)
-		return link.WithSteer(ctx, steer)
-	}
+	write, control := writing(values), link.Control{AsOf: d.run.AsOf, Once: true, Retried: d.run.Attempt > 1}
 	switch {
 	case r.Call != nil:
-		entry, _ := entryOf(r.Call) // checked at submission
-		return d.verbs().Run(link.WithEntry(steered(nil), entry), nil)
+		control.Entry, _ = entryOf(r.Call) // checked at submission
+		return d.verbs(control).Run(ctx, nil)
 	case command.Resume != nil:
 		answers := fermata.Answers{}
 		for id, answer := range command.Answers() {
 			answers[id] = answer
 		}
-		return d.verbs().Resume(steered(nil), answers, write)
+		return d.verbs(control).Resume(ctx, answers, write)
 	case r.Input != nil || r.Command == nil && thread.Head == 0:
-		return d.verbs().Run(steered(from), write)
+		control.From = numberOf(from)
+		return d.verbs(control).Run(ctx, write)
 	case from != nil && from.ID != 0 && len(command.Goto) == 0:
-		return d.verbs().Fork(steered(nil), from.ID, write)
+		return d.verbs(control).Fork(ctx, from.ID, write)
 	case r.Command == nil:
-		return d.verbs().Continue(steered(nil))
+		return d.verbs(control).Continue(ctx)
 	}
 	next, _ := targetsOf(command) // checked at submission
-	edited, err := d.thread.EditWith(steered(from), write, fermata.EditOptions{Next: next})
+	control.From = numberOf(from)
+	edited, err := link.With(d.thread, control).EditWith(ctx, write, fermata.EditOptions{Next: next})
 	if err != nil {
 		return edited, err
 	}
-	return d.verbs().Continue(ctx)
+	return d.verbs(link.Control{AsOf: d.run.AsOf}).Continue(ctx)
 }
 
 // departure returns the checkpoint that the run goes back to, if any.

@@ -118,7 +118,7 @@ func (s *Server) updateState(c *call, update wire.StateUpdate) (wire.StateUpdate
 	if err := s.checkIdle(c.ctx, thread.ID); err != nil {
 		return wire.StateUpdated{}, err
 	}
-	edited, err := s.edit(c.ctx, thread, update, nil, link.Steer{RunID: c.work, Once: c.retried, Retried: c.retried})
+	edited, err := s.edit(c.ctx, thread, update, nil, c.work, link.Control{Once: c.retried, Retried: c.retried})
 	return wire.StateUpdated{Checkpoint: edited, Configurable: edited}, err
 }
 
@@ -131,7 +131,7 @@ func (s *Server) checkIdle(ctx context.Context, thread string) error {
 }
 
 // edit changes a thread without running it, and returns the new checkpoint.
-func (s *Server) edit(ctx context.Context, thread store.Thread, update wire.StateUpdate, next []string, steer link.Steer) (*wire.Checkpoint, error) {
+func (s *Server) edit(ctx context.Context, thread store.Thread, update wire.StateUpdate, next []string, runID string, control link.Control) (*wire.Checkpoint, error) {
 	v := s.viewOf(thread)
 	if v.graph == nil {
 		return nil, wire.Errorf(wire.CodeIncompatible,
@@ -153,16 +153,16 @@ func (s *Server) edit(ctx context.Context, thread store.Thread, update wire.Stat
 		options.As = fermata.Start
 	}
 
-	steer.Hold = true
-	handle := v.graph.Thread(s.store, thread.ID).With(fermata.Options{RunID: steer.RunID})
+	control.Hold = true
+	handle := v.graph.Thread(s.store, thread.ID).With(fermata.Options{RunID: runID})
 	var edited snapshot
 	if from != nil && from.ID != 0 && update.AsNode == "" {
-		edited, err = handle.Fork(link.WithSteer(ctx, steer), from.ID, writing(values))
+		edited, err = link.With(handle, control).Fork(ctx, from.ID, writing(values))
 		// A fork inside a subgraph makes its checkpoint there.
 		edited, _ = findSnapshot(edited, func(c fermata.Checkpoint) bool { return c.Parent == from.ID })
 	} else {
-		steer.From = numberOf(from)
-		edited, err = handle.EditWith(link.WithSteer(ctx, steer), writing(values), options)
+		control.From = numberOf(from)
+		edited, err = link.With(handle, control).EditWith(ctx, writing(values), options)
 	}
 	if errors.Is(err, link.ErrRepeated) {
 		edited, err = v.State(ctx)

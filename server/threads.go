@@ -146,7 +146,7 @@ func (s *Server) seedThread(ctx context.Context, thread store.Thread, steps []wi
 		if next != nil {
 			update.AsNode = ""
 		}
-		if _, err := s.edit(ctx, thread, update, next, link.Steer{RunID: uuid.NewString()}); err != nil {
+		if _, err := s.edit(ctx, thread, update, next, uuid.NewString(), link.Control{}); err != nil {
 			return err
 		}
 	}

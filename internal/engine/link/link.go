@@ -1,6 +1,6 @@
 // Package link lets a call of a subgraph cross from one process to another. It
 // is how packages remote and server reach the few things in a run that users
-// never need, and it travels in contexts.
+// never need.
 package link
 
 import (
@@ -119,12 +119,4 @@ type Entry struct {
 	Memory journal.Memories
 	// Answers count only for the questions that are open.
 	Answers Values
-}
-
-// EntryKey is the context key of an [*Entry]. Nodes do not inherit it.
-type EntryKey struct{}
-
-// WithEntry returns a context whose Run is the entry.
-func WithEntry(ctx context.Context, entry *Entry) context.Context {
-	return context.WithValue(ctx, EntryKey{}, entry)
 }

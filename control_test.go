@@ -11,7 +11,7 @@ import (
 	"github.com/fermata/fermata/store/memory"
 )
 
-func TestSteeredVerbs(t *testing.T) {
+func TestControlledVerbsRefuseRepeatsBranchAndHold(t *testing.T) {
 	type turns struct{ Log fermata.List[string] }
 	graph, err := fermata.Workflow("turns", func(_ context.Context, s *turns) error {
 		s.Log.Append("node")
@@ -21,24 +21,23 @@ func TestSteeredVerbs(t *testing.T) {
 		t.Fatal(err)
 	}
 	thread := graph.Thread(memory.New(), "t")
-	run := func(steer link.Steer, want ...string) fermata.Snapshot[turns] {
+	run := func(id string, control link.Control, want ...string) fermata.Snapshot[turns] {
 		t.Helper()
-		_, err := thread.With(fermata.Options{RunID: steer.RunID}).
-			Run(link.WithSteer(t.Context(), steer), func(s *turns) { s.Log.Append(steer.RunID) })
-		if errors.Is(err, link.ErrRepeated) != steer.Once || err != nil && !steer.Once {
-			t.Fatalf("%+v: %v", steer, err)
+		_, err := link.With(thread, control).With(fermata.Options{RunID: id}).Run(t.Context(), func(s *turns) { s.Log.Append(id) })
+		if errors.Is(err, link.ErrRepeated) != control.Once || err != nil && !control.Once {
+			t.Fatalf("%+v: %v", control, err)
 		}
 		got, err := thread.State(t.Context())
 		if err != nil || !slices.Equal(got.State.Log.Slice(), want) {
-			t.Fatalf("%+v left %v (%v), want %v", steer, got.State.Log, err, want)
+			t.Fatalf("%+v left %v (%v), want %v", control, got.State.Log, err, want)
 		}
 		return got
 	}
-	first := run(link.Steer{RunID: "a"}, "a", "node")
-	run(link.Steer{RunID: "a", Once: true}, "a", "node")
-	run(link.Steer{RunID: "b"}, "a", "node", "b", "node")
-	run(link.Steer{RunID: "c", From: new(int64(first.Checkpoint.ID))}, "a", "node", "c", "node")
-	run(link.Steer{RunID: "d", From: new(int64(0)), Hold: true}, "d")
+	first := run("a", link.Control{}, "a", "node")
+	run("a", link.Control{Once: true}, "a", "node")
+	run("b", link.Control{}, "a", "node", "b", "node")
+	run("c", link.Control{From: new(int64(first.Checkpoint.ID))}, "a", "node", "c", "node")
+	run("d", link.Control{From: new(int64(0)), Hold: true}, "d")
 
 	var parents []fermata.CheckpointID
 	for checkpoint, err := range thread.History(t.Context(), fermata.HistoryOptions{AllBranches: true}) {
