@@ -133,6 +133,9 @@ func transcript(messages []llm.Message, whole bool) string {
 		if len(m.Images) > 0 {
 			parts = append(parts, "("+plural(len(m.Images), "image")+")")
 		}
+		if len(m.Files) > 0 {
+			parts = append(parts, "("+plural(len(m.Files), "file")+")")
+		}
 		for _, call := range m.ToolCalls {
 			parts = append(parts, "calls "+call.Name+" "+call.Args)
 		}

@@ -37,6 +37,7 @@ type Message struct {
 	Name   string  `json:"name,omitempty"`
 	Text   string  `json:"text,omitempty"`
 	Images []Image `json:"images,omitempty"`
+	Files  []File  `json:"files,omitempty"`
 
 	// Reasoning is the thinking that went into a reply.
 	Reasoning []Reasoning `json:"reasoning,omitempty"`
@@ -54,6 +55,12 @@ type Message struct {
 	// Usage is what it took to produce the message. On a tool result it counts
 	// the models that the tool called, a sub-agent's included.
 	Usage Usage `json:"usage,omitzero"`
+
+	// Extra holds what a front end, a provider or your own code attached, each
+	// under a name of its own. It is stored with the message, and a provider is
+	// sent only what that provider put there. Copies of a message share the
+	// map, so clone it before a change.
+	Extra map[string]json.RawMessage `json:"extra,omitempty"`
 }
 
 // Key returns the message's ID, by which a [History] replaces and removes it.
@@ -82,10 +89,26 @@ type Image struct {
 
 // Source returns the image's URL, or its data as a data: URL.
 func (i Image) Source() string {
-	if i.URL != "" {
-		return i.URL
+	return File{URL: i.URL, MediaType: i.MediaType, Data: i.Data}.Source()
+}
+
+// File is a document, a recording or any other attachment, given either by URL
+// or as Data with a MediaType. A model that cannot read it is told its name and type.
+type File struct {
+	// Name is what the user or the tool calls it, such as "invoice.pdf".
+	Name string `json:"name,omitempty"`
+	URL  string `json:"url,omitempty"`
+	// MediaType is the file's type, such as "application/pdf".
+	MediaType string `json:"media_type,omitempty"`
+	Data      []byte `json:"data,omitempty"`
+}
+
+// Source returns the file's URL, or its data as a data: URL.
+func (f File) Source() string {
+	if f.URL != "" {
+		return f.URL
 	}
-	return "data:" + i.MediaType + ";base64," + base64.StdEncoding.EncodeToString(i.Data)
+	return "data:" + f.MediaType + ";base64," + base64.StdEncoding.EncodeToString(f.Data)
 }
 
 // Reasoning is one block of a model's thinking. A provider that signs its

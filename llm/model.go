@@ -3,8 +3,6 @@ package llm
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
 
 	"github.com/google/jsonschema-go/jsonschema"
 )
@@ -48,48 +46,6 @@ func (r Request) Send(c Chunk) {
 	if r.OnChunk != nil {
 		r.OnChunk(c)
 	}
-}
-
-// Error is a call to a provider that failed, after the retries of its SDK.
-type Error struct {
-	// Provider is "openai", "anthropic" or the like.
-	Provider string
-	// Status is the HTTP status. It is zero if there was no response, or if the
-	// stream of the reply broke off.
-	Status int
-	// Message is the provider's own account, if it gave one.
-	Message string
-	// Err is the SDK's error.
-	Err error
-}
-
-// Error describes the failure.
-func (e *Error) Error() string {
-	cause := e.Message
-	if cause == "" && e.Err != nil {
-		cause = e.Err.Error()
-	}
-	if e.Status == 0 {
-		return fmt.Sprintf("%s: %s", e.Provider, cause)
-	}
-	return fmt.Sprintf("%s: status %d: %s", e.Provider, e.Status, cause)
-}
-
-// Unwrap returns the SDK's error.
-func (e *Error) Unwrap() error { return e.Err }
-
-// Temporary reports whether err is an [Error] that a later attempt may not
-// meet: a rate limit, a fault of the provider or a broken connection.
-func Temporary(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	if !ok {
-		return false
-	}
-	switch e.Status {
-	case 0, http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests:
-		return true
-	}
-	return e.Status >= http.StatusInternalServerError
 }
 
 // Fallback returns a model that asks first, and then each of the others for as

@@ -37,7 +37,7 @@ type Tool struct {
 // NewTool makes a tool of a function. In is a struct, from which the schema is
 // inferred: a field is required unless its json tag says omitempty or omitzero,
 // and its jsonschema tag describes it. A string result goes to the model as it
-// is, a [Message] lends its text, images and usage, and any other goes as JSON.
+// is, a [Message] lends its content and usage, and any other goes as JSON.
 //
 // If In has no schema, [Tool.Validate] says why.
 func NewTool[In, Out any](name, description string, fn func(context.Context, In) (Out, error)) Tool {
@@ -67,7 +67,8 @@ func toolResult(call ToolCall, out any) (Message, error) {
 		return call.Result(out), nil
 	case Message:
 		result := call.Result(out.Text)
-		result.Images, result.IsError, result.Usage = out.Images, out.IsError, out.Usage
+		result.Images, result.Files, result.Extra = out.Images, out.Files, out.Extra
+		result.IsError, result.Usage = out.IsError, out.Usage
 		return result, nil
 	}
 	var text strings.Builder

@@ -1,12 +1,17 @@
 package llm
 
-import "slices"
+import (
+	"slices"
+	"unicode/utf8"
+)
 
 // Rough figures that hold for the common tokenizers on English and code.
 const (
 	bytesPerToken    = 4
 	tokensPerMessage = 4
 	tokensPerImage   = 1500
+	// A page of a PDF is some 50 KB, and costs about what an image does.
+	binaryBytesPerToken = 32
 )
 
 // EstimateTokens guesses the size of messages from their length, at four bytes
@@ -22,8 +27,18 @@ func EstimateTokens(messages ...Message) int {
 			size += len(c.Name) + len(c.Args)
 		}
 		tokens += tokensPerMessage + (size+bytesPerToken-1)/bytesPerToken + tokensPerImage*len(m.Images)
+		for _, f := range m.Files {
+			tokens += f.tokens()
+		}
 	}
 	return tokens
+}
+
+func (f File) tokens() int {
+	if f.URL == "" && utf8.Valid(f.Data) {
+		return tokensPerMessage + len(f.Data)/bytesPerToken
+	}
+	return max(tokensPerImage, len(f.Data)/binaryBytesPerToken)
 }
 
 // Trim returns the newest messages that fit in maxTokens, by [EstimateTokens].

@@ -1,5 +1,6 @@
 // Package chat converts between [llm.Message] and the LangChain messages that
-// LangGraph's clients send and expect. A message survives the round trip.
+// LangGraph's clients send and expect. A message survives the round trip,
+// whichever side it starts from.
 package chat
 
 import (
@@ -30,6 +31,9 @@ type Message struct {
 	Usage      *Usage     `json:"usage_metadata,omitempty"`
 	Additional Additional `json:"additional_kwargs"`
 	Response   Response   `json:"response_metadata"`
+
+	// attached holds the members that a client sent and no field above has.
+	attached wire.Object
 }
 
 // ToolCall is a call whose arguments are an object or, if it is invalid, their text.
@@ -82,6 +86,8 @@ type Extras struct {
 	Calls map[string]json.RawMessage `json:"calls,omitempty"`
 	// Order lists the calls' IDs when some are invalid, and so in another list.
 	Order []string `json:"order,omitempty"`
+	// Extra is [llm.Message.Extra], less what a client attached: that is back in its place.
+	Extra map[string]json.RawMessage `json:"extra,omitempty"`
 	// Discard is [llm.Chunk.Discard].
 	Discard bool `json:"discard,omitempty"`
 }
@@ -90,9 +96,11 @@ var types = map[llm.Role]string{llm.RoleSystem: "system", llm.RoleUser: "human",
 
 // Encode returns a message as clients expect it.
 func Encode(m llm.Message) Message {
+	sent, others := splitExtra(m.Extra)
 	out := Message{
-		Type: cmp.Or(types[m.Role], string(m.Role)), ID: m.ID, Name: m.Name, Content: encodeContent(m), ToolCallID: m.CallID,
-		Response: Response{Model: m.Model, Fermata: Extras{Reasoning: m.Reasoning, Stop: m.Stop, Usage: m.Usage}},
+		Type: cmp.Or(types[m.Role], string(m.Role)), ID: m.ID, Name: m.Name, Content: sent.Layout.content(m), ToolCallID: m.CallID,
+		Response: Response{Model: m.Model, Fermata: Extras{Reasoning: m.Reasoning, Stop: m.Stop, Usage: m.Usage, Extra: others}},
+		attached: sent.Members,
 	}
 	for _, block := range m.Reasoning {
 		out.Additional.Reasoning += block.Text
@@ -109,20 +117,6 @@ func Encode(m llm.Message) Message {
 		out.Status = "success"
 	}
 	return out
-}
-
-func encodeContent(m llm.Message) json.RawMessage {
-	if len(m.Images) == 0 {
-		return wire.Raw(m.Text)
-	}
-	var blocks []any
-	if m.Text != "" {
-		blocks = append(blocks, map[string]string{"type": "text", "text": m.Text})
-	}
-	for _, image := range m.Images {
-		blocks = append(blocks, map[string]any{"type": "image_url", "image_url": map[string]string{"url": image.Source()}})
-	}
-	return wire.Raw(blocks)
 }
 
 func (m *Message) encodeCalls(calls []llm.ToolCall) {
@@ -214,7 +208,9 @@ func LooksLikeHistory(field json.RawMessage) bool {
 	var messages []llm.Message
 	return decoder.Decode(&messages) == nil &&
 		!slices.ContainsFunc(messages, func(m llm.Message) bool { return types[m.Role] == "" }) &&
-		slices.ContainsFunc(messages, func(m llm.Message) bool { return m.Text+m.CallID != "" || len(m.ToolCalls)+len(m.Images) > 0 })
+		slices.ContainsFunc(messages, func(m llm.Message) bool {
+			return m.Text+m.CallID != "" || len(m.ToolCalls)+len(m.Images)+len(m.Files)+len(m.Extra) > 0
+		})
 }
 
 // directive returns v if data is the object {name: v}.

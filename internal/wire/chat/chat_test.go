@@ -16,9 +16,12 @@ func TestRoundTrip(t *testing.T) {
 	call := llm.ToolCall{ID: "b", Name: "refund", Args: `{"order":9007199254740993}`, Extra: json.RawMessage(`{"signature":"s"}`)}
 	reply := llm.Assistant("On it.", llm.ToolCall{ID: "a", Name: "cut", Args: `{"ord`}, call)
 	reply.Reasoning, reply.Stop, reply.Model = []llm.Reasoning{{Text: "Hm.", Signature: "x", AfterText: 2}}, llm.StopLength, "m"
+	reply.Extra = map[string]json.RawMessage{"openai": json.RawMessage(`{"phase":"commentary"}`)}
+	invoice := llm.User("Pay this.")
+	invoice.Files = []llm.File{{Name: "a.pdf", MediaType: "application/pdf", Data: []byte("%PDF")}, {URL: "https://example.com/b.pdf"}}
 	reply.Usage = llm.Usage{Calls: 1, Input: 3, Output: 4, Cost: 0.5}
 	for _, want := range []llm.Message{
-		llm.System("Be brief."), reply, call.Result("ok"), call.Failure("no"),
+		llm.System("Be brief."), reply, invoice, call.Result("ok"), call.Failure("no"),
 		llm.User("a\x00b", llm.Image{URL: "https://example.com/a.png"}, llm.Image{MediaType: "image/png", Data: []byte{1, 2}}),
 	} {
 		want.ID = "id"
@@ -32,7 +35,7 @@ func TestRoundTrip(t *testing.T) {
 func TestDecodeTakesWhatClientsSend(t *testing.T) {
 	for _, form := range []string{
 		`"hi"`, `["user","hi"]`, `{"role":"User","content":"hi"}`, `{"role":"user","text":"hi"}`,
-		`{"type":"human","content":[{"type":"text","text":"h"},"i"],"example":false}`,
+		`{"type":"human","content":"hi","example":false,"additional_kwargs":{},"response_metadata":{},"name":null}`,
 		`{"lc":1,"type":"constructor","id":["langchain_core","messages","HumanMessage"],"kwargs":{"content":"hi"}}`,
 	} {
 		if got, err := chat.Decode([]byte(form)); err != nil || !cmp.Equal(got, llm.User("hi")) {
@@ -52,7 +55,7 @@ func TestDecodeHistory(t *testing.T) {
 		`[{"type":"remove","id":"1"}]`: `[{"$remove":"1"}]`,
 		`["old",{"type":"remove","id":"__remove_all__"},` + hi + `]`: `{"$set":[{"id":"1","role":"user","text":"hi"}]}`,
 		`[{"role":"wizard","content":"hi"}]`:                         `message 1: its role or type is "wizard"`,
-		`[{"role":"user","content":[{"type":"file"}]}]`:              `message 1: content of type "file" is not supported`,
+		`[{"role":"user","content":[{"type":"file"}]}]`:              `message 1: block 1: an image or a file needs a URL`,
 		`["hi",{"role":"user","contents":"hi"}]`:                     `message 2: json: unknown field "contents"`,
 	} {
 		got, err := chat.DecodeHistory([]byte(input))

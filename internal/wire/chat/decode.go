@@ -3,7 +3,6 @@ package chat
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -104,7 +103,13 @@ func Decode(data json.RawMessage) (llm.Message, error) {
 	if err := json.Unmarshal(wire.Raw(members), &m); err != nil {
 		return llm.Message{}, err
 	}
-	return m.decode(role)
+	out := m.decode(role)
+	blocks, err := decodeContent(m.Content, &out)
+	if err != nil {
+		return llm.Message{}, err
+	}
+	asSent{Members: attachedMembers(members, out), Layout: blocks}.keepIn(&out)
+	return out, nil
 }
 
 func asObject(data json.RawMessage) (wire.Object, error) {
@@ -125,11 +130,14 @@ func asObject(data json.RawMessage) (wire.Object, error) {
 	return nil, errors.New("it must be an object, a string or a [role, content] pair")
 }
 
-func (m Message) decode(role llm.Role) (llm.Message, error) {
+func (m Message) decode(role llm.Role) llm.Message {
 	extras := m.Response.Fermata
 	out := llm.Message{
 		ID: m.ID, Role: role, Name: m.Name, CallID: m.ToolCallID, IsError: m.Status == "error",
-		Model: m.Response.Model, Reasoning: extras.Reasoning, Stop: extras.Stop, Usage: extras.Usage,
+		Model: m.Response.Model, Reasoning: extras.Reasoning, Stop: extras.Stop, Usage: extras.Usage, Extra: extras.Extra,
+	}
+	if thought := m.Additional.Reasoning; thought != "" && out.Reasoning == nil {
+		out.Reasoning = []llm.Reasoning{{Text: thought}}
 	}
 	if m.Usage != nil && out.Usage == (llm.Usage{}) {
 		out.Usage = llm.Usage{Calls: 1, Input: m.Usage.Input, Output: m.Usage.Output}
@@ -146,58 +154,5 @@ func (m Message) decode(role llm.Role) (llm.Message, error) {
 	slices.SortStableFunc(out.ToolCalls, func(a, b llm.ToolCall) int {
 		return slices.Index(extras.Order, a.ID) - slices.Index(extras.Order, b.ID)
 	})
-	err := decodeContent(m.Content, &out)
-	return out, err
-}
-
-func decodeContent(content json.RawMessage, m *llm.Message) error {
-	var blocks wire.List[json.RawMessage]
-	if len(content) > 0 {
-		if err := json.Unmarshal(content, &blocks); err != nil {
-			return err
-		}
-	}
-	var text strings.Builder
-	for _, raw := range blocks {
-		var plain string
-		if json.Unmarshal(raw, &plain) == nil {
-			text.WriteString(plain)
-			continue
-		}
-		var block wire.Object
-		if json.Unmarshal(raw, &block) != nil {
-			return errors.New("its content must be a string or a list of blocks")
-		}
-		switch kind := block.Text("type"); kind {
-		case "text":
-			text.WriteString(block.Text("text"))
-		case "image", "image_url":
-			image, err := decodeImage(block)
-			if err != nil {
-				return err
-			}
-			m.Images = append(m.Images, image)
-		case "tool_use", "tool_call", "tool_call_chunk", "input_json_delta", "thinking", "redacted_thinking", "reasoning":
-			// Calls are also in tool_calls, and another program's reasoning cannot be sent on.
-		default:
-			return fmt.Errorf("content of type %q is not supported; send text or images", kind)
-		}
-	}
-	m.Text = text.String()
-	return nil
-}
-
-func decodeImage(block wire.Object) (llm.Image, error) {
-	url := cmp.Or(block.Text("url"), block.Text("image_url"), block.Child("image_url").Text("url"))
-	mediaType, data := cmp.Or(block.Text("mime_type"), block.Text("mimeType")), cmp.Or(block.Text("data"), block.Text("base64"))
-	if head, body, inline := strings.Cut(url, ";base64,"); inline && strings.HasPrefix(head, "data:") {
-		mediaType, data = strings.TrimPrefix(head, "data:"), body
-	} else if url != "" {
-		return llm.Image{URL: url}, nil
-	}
-	decoded, err := base64.StdEncoding.DecodeString(data)
-	if err != nil || len(decoded) == 0 || mediaType == "" {
-		return llm.Image{}, errors.New("an image needs a URL, or base64 data and a MIME type")
-	}
-	return llm.Image{MediaType: mediaType, Data: decoded}, nil
+	return out
 }

@@ -1,0 +1,75 @@
+package llm
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// Error is a call to a provider that failed, after the retries of its SDK.
+type Error struct {
+	// Provider is "openai", "anthropic" or the like.
+	Provider string
+	// Status is the HTTP status. It is zero if there was no response, or if the
+	// stream of the reply broke off.
+	Status int
+	// Message is the provider's own account, if it gave one.
+	Message string
+	// Err is the SDK's error, or an [*OverflowError] around it.
+	Err error
+	// Permanent says that waiting will not help, whatever Status suggests, as
+	// with a 429 for an account that has no credit left.
+	Permanent bool
+	// RetryAfter is how long the provider asked to be left alone, or zero.
+	RetryAfter time.Duration
+}
+
+// Error describes the failure.
+func (e *Error) Error() string {
+	cause := e.Message
+	if cause == "" && e.Err != nil {
+		cause = e.Err.Error()
+	}
+	if e.Status == 0 {
+		return fmt.Sprintf("%s: %s", e.Provider, cause)
+	}
+	return fmt.Sprintf("%s: status %d: %s", e.Provider, e.Status, cause)
+}
+
+// Unwrap returns the SDK's error.
+func (e *Error) Unwrap() error { return e.Err }
+
+// OverflowError says that a request is too large for the model. The same request
+// will always fail, and a shorter one may not. Find it with [errors.As].
+type OverflowError struct {
+	// Tokens is the size of the request and Limit the most that the model takes,
+	// as the provider counts. Each is zero if the provider did not say.
+	Tokens, Limit int
+	Err           error
+}
+
+// Error describes the failure.
+func (e *OverflowError) Error() string {
+	if e.Tokens > 0 && e.Limit > 0 {
+		return fmt.Sprintf("the request has %d tokens, and the model takes %d", e.Tokens, e.Limit)
+	}
+	return "the request is too large for the model"
+}
+
+// Unwrap returns the cause.
+func (e *OverflowError) Unwrap() error { return e.Err }
+
+// Temporary reports whether err is an [Error] that a later attempt may not
+// meet: a rate limit, a fault of the provider or a broken connection.
+func Temporary(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	if !ok || e.Permanent {
+		return false
+	}
+	switch e.Status {
+	case 0, http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests:
+		return true
+	}
+	return e.Status >= http.StatusInternalServerError
+}
