@@ -4,11 +4,11 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/recall"
+	"github.com/fermata/fermata/server/internal/core"
 	"github.com/fermata/fermata/store"
 )
 
@@ -29,21 +29,7 @@ type Caller struct {
 // these labels is. A node uses it to reach what the caller sees through /store.
 // An Admin sees all of memory, so its labels stand as they are.
 func (c Caller) Namespace(labels ...string) recall.Namespace {
-	if c.Admin {
-		return labels
-	}
-	// In a query string, a dot parts the labels.
-	return append(recall.Namespace{"callers", strings.ReplaceAll(url.PathEscape(c.ID), ".", "%2E")}, labels...)
-}
-
-func (c Caller) owns(owner string) bool { return c.Admin || c.ID == owner }
-
-// scope is the owner to which lists are limited, or "" for none.
-func (c Caller) scope() string {
-	if c.Admin {
-		return ""
-	}
-	return c.ID
+	return core.Caller(c).Namespace(labels...)
 }
 
 func (s *Server) authenticates() bool {

@@ -13,6 +13,8 @@ import (
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/recall"
+	"github.com/fermata/fermata/server/internal/core"
+	"github.com/fermata/fermata/server/internal/webhook"
 	"github.com/fermata/fermata/store"
 )
 
@@ -138,4 +140,15 @@ func (c Config) validate() error {
 		problems = append(problems, errors.New("a limit or a time is negative"))
 	}
 	return errors.Join(problems...)
+}
+
+// core returns the part of the configuration that is not about HTTP.
+func (c Config) core(webhooks webhook.AllowList) core.Config {
+	return core.Config{
+		Graphs: c.Graphs, Store: c.Store, Memory: c.Memory, Options: c.Options, BundleApprovals: c.BundleApprovals, Logger: c.Logger,
+		Webhooks: webhooks, WebhookSecret: c.WebhookSecret, StreamTTL: c.StreamTTL, ThreadTTL: c.ThreadTTL,
+		Limits: core.Limits{
+			Running: c.Limits.Running, Pending: c.Limits.Pending, RunsPerThread: c.Limits.RunsPerThread, StreamBytes: c.Limits.StreamBytes,
+		},
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rs/cors"
 
 	"github.com/fermata/fermata/internal/wire"
+	"github.com/fermata/fermata/server/internal/web"
 )
 
 var errExposed = wire.Errorf(wire.CodeForbidden,
@@ -82,7 +83,7 @@ func newCORS(origins []string) *cors.Cors {
 	}
 	return cors.New(cors.Options{
 		AllowedOrigins:   allowed,
-		AllowedMethods:   methods,
+		AllowedMethods:   web.Methods,
 		AllowedHeaders:   []string{"*"},
 		ExposedHeaders:   []string{"Content-Location", "Location", wire.HeaderTotal, wire.HeaderNext},
 		AllowCredentials: !slices.Contains(allowed, "*"),

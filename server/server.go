@@ -12,37 +12,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
-	"sync"
-	"time"
 
-	"github.com/google/uuid"
-
-	"github.com/fermata/fermata/server/internal/ledger"
-	"github.com/fermata/fermata/server/internal/queue"
+	"github.com/fermata/fermata/server/internal/core"
+	"github.com/fermata/fermata/server/internal/langgraph"
+	"github.com/fermata/fermata/server/internal/nativeapi"
+	"github.com/fermata/fermata/server/internal/web"
 	"github.com/fermata/fermata/server/internal/webhook"
-	"github.com/fermata/fermata/store"
 )
 
 // Server is an [http.Handler] for a set of graphs, and the worker that runs them.
 type Server struct {
 	config  Config
-	store   store.Store
-	graphs  map[string]*servedGraph
+	service *core.Service
 	handler http.Handler
-
-	backend    backend
-	queue      *queue.Queue
-	webhooks   *webhook.Sender
-	assistants ledger.Table[*assistant]
-	versions   ledger.Table[*assistantVersion]
-	crons      ledger.Table[*cronJob]
-	expiries   ledger.Table[*expiry]
-	receipts   ledger.Table[*receipt]
-
-	shutdown func(context.Context) error
 }
 
 // New makes a server and starts its background work, which lasts until
@@ -60,38 +44,40 @@ func build(ctx context.Context, config Config) (*Server, error) {
 	if err = errors.Join(config.validate(), err); err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, store: config.Store, graphs: map[string]*servedGraph{}}
-	for _, graph := range config.Graphs {
-		s.graphs[graph.Name()] = newServedGraph(graph.JSON().With(config.Options))
-	}
-	worker, graphs := uuid.NewString(), slices.Sorted(maps.Keys(s.graphs))
-	if s.backend, err = openBackend(ctx, config, worker, graphs); err != nil {
-		return nil, err
-	}
-	records := s.backend.ledger
-	s.assistants = ledger.Table[*assistant]{Ledger: records, Kind: "assistant"}
-	s.versions = ledger.Table[*assistantVersion]{Ledger: records, Kind: "assistant_version"}
-	s.crons = ledger.Table[*cronJob]{Ledger: records, Kind: "cron"}
-	s.expiries = ledger.Table[*expiry]{Ledger: records, Kind: "expiry"}
-	s.receipts = ledger.Table[*receipt]{Ledger: records, Kind: "receipt"}
-	s.queue = queue.New(ctx, queue.Config{
-		Ledger: records, Transport: s.backend.transport, Executor: executor{s}, Logger: config.Logger,
-		Worker: worker, Graphs: graphs, Silence: config.Options.LeaseTTL, EventTTL: config.StreamTTL,
-		MaxPending: config.Limits.Pending, MaxPerThread: config.Limits.RunsPerThread, MaxLogBytes: config.Limits.StreamBytes,
-	})
-	s.webhooks = webhook.NewSender(webhook.Config{
-		Ledger: records, Allow: allowed, Secret: []byte(config.WebhookSecret), Logger: config.Logger, Tick: s.queue.Tick(),
-	})
-	s.handler = s.newHandler()
-	if err = s.seedAssistants(ctx); err == nil {
-		err = s.queue.Start(ctx)
-	}
+	service, err := core.Open(ctx, config.core(allowed))
 	if err != nil {
-		s.backend.close()
 		return nil, err
 	}
-	s.shutdown = s.startChores(context.WithoutCancel(ctx))
+	s := &Server{config: config, service: service}
+	s.handler = s.newHandler()
+	if err := service.Start(ctx); err != nil {
+		return nil, err
+	}
 	return s, nil
+}
+
+// newHandler joins the dialects, each of which is a list of routes over the same service.
+func (s *Server) newHandler() http.Handler {
+	origins, limits := newCORS(s.config.Origins), s.config.Limits
+	mux := web.NewMux(web.Config{
+		Service: s.service,
+		Limits:  web.Limits{BodyBytes: limits.BodyBytes, Depth: limits.Depth, Stall: limits.Stall},
+		Admit: func(r *http.Request) (core.Caller, error) {
+			if err := s.guard(r, origins); err != nil {
+				return core.Caller{}, err
+			}
+			caller, err := s.authenticate(r)
+			return core.Caller(caller), err
+		},
+	}, slices.Concat(
+		langgraph.Routes(s.service),
+		nativeapi.Routes(s.service),
+	))
+	mountInspector(mux)
+	if origins == nil {
+		return mux
+	}
+	return origins.Handler(mux)
 }
 
 // ServeHTTP implements [http.Handler].
@@ -103,51 +89,4 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.handler.S
 //
 // Call it before shutting down the [http.Server] and closing the store.
 // Later calls wait for the first and return its result.
-func (s *Server) Shutdown(ctx context.Context) error { return s.shutdown(ctx) }
-
-// startChores starts the periodic work, and returns the function that stops everything.
-func (s *Server) startChores(base context.Context) (shutdown func(context.Context) error) {
-	var (
-		chores, sending    sync.WaitGroup
-		choreCtx, endChore = context.WithCancel(base)
-		sendCtx, abortSend = context.WithCancel(base)
-		stopSending        = make(chan struct{})
-		once               sync.Once
-		result             error
-	)
-	if len(s.graphs) > 0 {
-		chores.Go(func() { s.repeat(choreCtx, "fire crons", s.fireCrons) })
-		chores.Go(func() { s.repeat(choreCtx, "apply deadlines", s.applyDeadlines) })
-		chores.Go(func() { s.repeat(choreCtx, "expire threads", s.expireThreads) })
-		chores.Go(func() { s.repeat(choreCtx, "expire idempotency keys", s.expireReceipts) })
-		sending.Go(func() { s.webhooks.Run(sendCtx, stopSending) })
-	}
-	return func(ctx context.Context) error {
-		once.Do(func() {
-			defer abortSend()
-			endChore()
-			result = s.queue.Shutdown(ctx)
-			chores.Wait()
-			defer context.AfterFunc(ctx, abortSend)()
-			close(stopSending)
-			sending.Wait()
-			s.backend.close()
-		})
-		return result
-	}
-}
-
-func (s *Server) repeat(ctx context.Context, what string, chore func(context.Context) error) {
-	ticker := time.NewTicker(s.queue.Tick())
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		if err := chore(ctx); err != nil && ctx.Err() == nil {
-			s.config.Logger.Warn("could not "+what, "error", err)
-		}
-	}
-}
+func (s *Server) Shutdown(ctx context.Context) error { return s.service.Shutdown(ctx) }

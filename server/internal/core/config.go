@@ -1,0 +1,33 @@
+package core
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/recall"
+	"github.com/fermata/fermata/server/internal/webhook"
+	"github.com/fermata/fermata/store"
+)
+
+// Config configures a [Service]. Package server documents the fields, and has
+// checked them and filled in their defaults.
+type Config struct {
+	Graphs          []fermata.AnyGraph
+	Store           store.Store
+	Memory          recall.Config
+	Options         fermata.Options
+	BundleApprovals bool
+	Logger          *slog.Logger
+
+	Webhooks      webhook.AllowList
+	WebhookSecret string
+
+	StreamTTL, ThreadTTL time.Duration
+	Limits               Limits
+}
+
+// Limits bound the work that callers can queue.
+type Limits struct {
+	Running, Pending, RunsPerThread, StreamBytes int
+}

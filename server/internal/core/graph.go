@@ -1,0 +1,46 @@
+package core
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/wire"
+	"github.com/fermata/fermata/store"
+)
+
+// Graph is a graph with the server's options.
+type Graph struct {
+	*fermata.Graph[fermata.Values]
+	ID, AssistantID string
+	Topology        fermata.Topology
+	shapes          Shapes
+}
+
+func newServedGraph(graph *fermata.Graph[fermata.Values]) *Graph {
+	g := &Graph{Graph: graph, ID: graph.Name(), AssistantID: builtInID(graph.Name()), Topology: graph.Topology(), shapes: Shapes{}}
+	g.shapes.learn(g.Topology)
+	return g
+}
+
+// GraphOf returns the graph that a thread belongs to, or nil if it has none or that is not served.
+func (s *Service) GraphOf(thread store.Thread) *Graph {
+	return s.Graphs[cmp.Or(thread.Graph, wire.Object(thread.Metadata).Text(labelGraph))]
+}
+
+func (s *Service) graphNames() string {
+	if len(s.Graphs) == 0 {
+		return "this server has no graphs"
+	}
+	return "the graphs are " + strings.Join(slices.Sorted(maps.Keys(s.Graphs)), ", ")
+}
+
+// FindGraph returns a served graph, or an error that lists them.
+func (s *Service) FindGraph(id string) (*Graph, error) {
+	if graph := s.Graphs[id]; graph != nil {
+		return graph, nil
+	}
+	return nil, wire.Errorf(wire.CodeNotFound, "there is no graph %q; %s", id, s.graphNames())
+}

@@ -1,0 +1,94 @@
+package core
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/schema"
+	"github.com/fermata/fermata/internal/wire"
+	"github.com/fermata/fermata/internal/wire/chat"
+	"github.com/fermata/fermata/llm"
+)
+
+// Shapes says, by graph name and field, whether a field is a conversation.
+// Those travel as LangChain messages. For a graph that it lacks, it guesses.
+type Shapes map[string]map[string]bool
+
+var messagesSchema = sync.OnceValue(func() json.RawMessage { return schema.For(reflect.TypeFor[[]llm.Message]()) })
+
+// IsHistory reports whether a field is a conversation.
+func IsHistory(field fermata.Field) bool {
+	return field.Kind == fermata.FieldKeyed && bytes.Equal(field.Schema, messagesSchema())
+}
+
+func (s Shapes) learn(t fermata.Topology) {
+	if s[t.Name] == nil {
+		s[t.Name] = map[string]bool{}
+		for _, field := range t.Fields {
+			s[t.Name][field.Name] = IsHistory(field)
+		}
+	}
+	for _, node := range t.Nodes {
+		for _, child := range node.Subgraphs {
+			s.learn(child)
+		}
+	}
+}
+
+// HoldsMessages reports whether a value of a graph's field is a conversation.
+func (s Shapes) HoldsMessages(graph, field string, value json.RawMessage) bool {
+	if history, known := s[graph][field]; known {
+		return history
+	}
+	return chat.LooksLikeHistory(value)
+}
+
+// Show returns a state, or an update to one, as clients see it.
+func (s Shapes) Show(graph string, values fermata.Values) wire.Object {
+	shown := make(wire.Object, len(values))
+	for field, value := range values {
+		if shown[field] = value; s.HoldsMessages(graph, field, value) {
+			shown[field] = chat.EncodeHistory(value)
+		}
+	}
+	return shown
+}
+
+// accept returns what a client writes as the graph takes it.
+func (s Shapes) accept(graph string, input wire.Object) (fermata.Values, error) {
+	fields, known := s[graph]
+	values := make(fermata.Values, len(input))
+	for _, field := range slices.Sorted(maps.Keys(input)) {
+		history, exists := fields[field]
+		if known && !exists {
+			return nil, badField(field, "the state has no such field, only "+strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+		}
+		if values[field] = input[field]; history {
+			var err error
+			if values[field], err = chat.DecodeHistory(input[field]); err != nil {
+				return nil, badField(field, err.Error())
+			}
+		}
+	}
+	return values, nil
+}
+
+func badField(field, problem string) error {
+	refusal := wire.Errorf(wire.CodeInvalidState, "field %q: %s", field, problem)
+	refusal.Field = field
+	return refusal
+}
+
+// writing returns the edit that writes values, or nil if there are none.
+func writing(values fermata.Values) func(*fermata.Values) {
+	if len(values) == 0 {
+		return nil
+	}
+	return func(draft *fermata.Values) { maps.Copy(*draft, values) }
+}

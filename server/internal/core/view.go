@@ -1,0 +1,166 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/wire"
+	"github.com/fermata/fermata/store"
+)
+
+// Snapshot is a thread's state as the server has it, each field in JSON.
+type Snapshot = fermata.Snapshot[fermata.Values]
+
+// View reads one thread, and shows what it holds in the shapes that clients know.
+type View struct {
+	*fermata.Reader[fermata.Values]
+	// Graph is nil if the thread has none that is served.
+	Graph  *Graph
+	Shapes Shapes
+	// bundles is [Config].BundleApprovals.
+	bundles bool
+}
+
+// ViewOf reads a thread through its graph, if that is served.
+func (s *Service) ViewOf(thread store.Thread) View { return s.view(s.GraphOf(thread), thread.ID) }
+
+func (s *Service) view(graph *Graph, thread string) View {
+	if graph == nil {
+		return View{Reader: fermata.Inspect(s.Store, thread)}
+	}
+	return View{Reader: &graph.Thread(s.Store, thread).Reader, Graph: graph, Shapes: graph.shapes, bundles: s.Config.BundleApprovals}
+}
+
+// Values returns a snapshot's state as clients see it.
+func (v View) Values(s Snapshot) wire.Object {
+	if s.Checkpoint.ID == 0 {
+		return wire.Object{}
+	}
+	return v.Shapes.Show(s.Checkpoint.Graph, s.State)
+}
+
+// Hops spells a path as LangGraph does.
+func Hops(path fermata.Path) []string {
+	names := make([]string, len(path))
+	for i, hop := range path {
+		names[i] = hop.Node + ":" + hop.Task
+	}
+	return names
+}
+
+// Namespace spells a path in one string, as "node:task|node:task".
+func Namespace(path fermata.Path) string { return strings.Join(Hops(path), "|") }
+
+// InNamespace also takes a namespace that leaves out the IDs of tasks.
+func InNamespace(path fermata.Path, ns string) bool {
+	return Namespace(path) == ns || slices.EqualFunc(path, strings.Split(ns, "|"), func(hop fermata.Hop, part string) bool {
+		return part == hop.Node || part == hop.Node+":"+hop.Task
+	})
+}
+
+// InterruptsOf returns open questions as clients see them.
+func InterruptsOf(open []fermata.Interrupt) wire.List[wire.Interrupt] {
+	var shown wire.List[wire.Interrupt]
+	for _, i := range open {
+		interrupt := wire.Interrupt{
+			ID: i.ID, Value: i.Question, Schema: i.Schema, NS: Hops(i.Path),
+			Deadline: i.Deadline.UTC(), Default: i.Default, Rejected: i.Rejected,
+		}
+		for _, hop := range i.Path {
+			interrupt.Path = append(interrupt.Path, hop.Node)
+		}
+		shown = append(shown, interrupt)
+	}
+	return shown
+}
+
+// Pointer names a checkpoint of the thread.
+func (v View) Pointer(path fermata.Path, id fermata.CheckpointID) *wire.Checkpoint {
+	return &wire.Checkpoint{ThreadID: v.ID(), NS: Namespace(path), ID: wire.CheckpointID(int64(id))}
+}
+
+// FindSnapshot returns the snapshot, or the first of those inside it, that matches.
+func FindSnapshot(s Snapshot, matches func(fermata.Checkpoint) bool) (Snapshot, bool) {
+	if matches(s.Checkpoint) {
+		return s, true
+	}
+	for _, task := range s.Tasks {
+		for _, inner := range task.Subgraphs {
+			if found, ok := FindSnapshot(inner, matches); ok {
+				return found, true
+			}
+		}
+	}
+	return Snapshot{}, false
+}
+
+// Latest is the checkpoint number that stands for the thread as it is.
+const Latest fermata.CheckpointID = -1
+
+// Resolve returns the number of the checkpoint that a client points at.
+func (v View) Resolve(ctx context.Context, at wire.Checkpoint) (fermata.CheckpointID, error) {
+	if at.ID != "" {
+		id, err := wire.ParseCheckpointID(at.ID)
+		return fermata.CheckpointID(id), err
+	}
+	if at.NS == "" {
+		return Latest, nil
+	}
+	for _, allBranches := range []bool{false, true} {
+		for c, err := range v.History(ctx, fermata.HistoryOptions{Subgraphs: true, AllBranches: allBranches}) {
+			if err != nil || InNamespace(c.Path, at.NS) {
+				return c.ID, err
+			}
+		}
+	}
+	return 0, wire.Errorf(wire.CodeNotFound, "thread %q has no subgraph at %q", v.ID(), at.NS)
+}
+
+// At returns the state at a checkpoint. One that is still the newest of its
+// graph comes with what its step has done since.
+func (v View) At(ctx context.Context, id fermata.CheckpointID) (Snapshot, error) {
+	head, err := v.State(ctx)
+	if id == Latest {
+		return head, err
+	}
+	if found, ok := FindSnapshot(head, func(c fermata.Checkpoint) bool { return c.ID == id }); ok && err == nil {
+		return found, nil
+	}
+	return v.StateAt(ctx, id)
+}
+
+// departure returns the checkpoint from which a write is to branch off, or nil
+// if the client points at the thread as it is.
+func (v View) departure(ctx context.Context, at wire.Checkpoint) (*fermata.Checkpoint, error) {
+	id, err := v.Resolve(ctx, at)
+	if err != nil || id == Latest {
+		return nil, err
+	}
+	head, err := v.State(ctx)
+	switch {
+	case errors.Is(err, store.ErrNotFound) && id == 0 || err == nil && head.Checkpoint.ID == id:
+		return nil, nil
+	case err != nil || id == 0:
+		return &fermata.Checkpoint{}, err
+	}
+	past, err := v.StateAt(ctx, id)
+	return &past.Checkpoint, err
+}
+
+// head returns the newest checkpoint, for a branch that is to start there.
+func (v View) head(ctx context.Context) (*fermata.Checkpoint, error) {
+	now, err := v.State(ctx)
+	return &now.Checkpoint, err
+}
+
+// pointedAt joins the two ways in which a request names a checkpoint.
+func pointedAt(checkpoint *wire.Checkpoint, id string) wire.Checkpoint {
+	at := Deref(checkpoint)
+	if at.ID == "" {
+		at.ID = id
+	}
+	return at
+}
