@@ -59,7 +59,8 @@ type Config struct {
 
 	// Webhooks are the URLs at or below which a run's webhook may be.
 	Webhooks []string
-	// WebhookSecret, if set, signs each webhook. See [VerifyWebhook].
+	// WebhookSecret, if set, signs each webhook. See [VerifyWebhook]. With one of
+	// the form "whsec_...", the Standard Webhooks libraries can verify it too.
 	WebhookSecret string
 
 	// StreamTTL is how long a run's events can be replayed after it has ended.

@@ -6,10 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/robfig/cron/v3"
-
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/ledger"
+	"github.com/fermata/fermata/server/internal/schedule"
 )
 
 // CronJob is the stored record of a cron.
@@ -30,8 +29,6 @@ func (j *CronJob) Index() ledger.Index {
 	}
 }
 
-var cronSyntax = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
-
 // Plan sets the time of the cron's first run after now, if it is to have one.
 func (j *CronJob) Plan(now time.Time) error {
 	c := &j.Cron
@@ -43,11 +40,11 @@ func (j *CronJob) Plan(now time.Time) error {
 	if strings.Contains(c.Schedule, "=") {
 		return Invalid("give the zone in timezone, not in schedule")
 	}
-	schedule, err := cronSyntax.Parse(strings.ToLower(strings.TrimSpace(c.Schedule)))
+	times, err := schedule.Parse(c.Schedule, zone)
 	if err != nil {
 		return Invalid(`schedule %q is not a cron expression such as "0 9 * * mon-fri": %v`, c.Schedule, err)
 	}
-	next := schedule.Next(now.In(zone)).UTC()
+	next := times.Next(now)
 	if next.IsZero() {
 		return Invalid("schedule %q names a date that never comes", c.Schedule)
 	}

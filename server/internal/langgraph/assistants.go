@@ -141,8 +141,14 @@ func (api *API) deleteAssistant(c *web.Call, _ web.None) (web.None, error) {
 }
 
 func (api *API) matchAssistants(c *web.Call, search wire.AssistantSearch) ([]wire.Assistant, error) {
-	all, err := api.Assistants.List(c.Ctx, ledger.Query{Owner: c.Caller.Scope()})
-	if err == nil && !c.Caller.Admin {
+	owner, metadata, err := searchedOwner(c.Caller, search.Metadata)
+	if err != nil {
+		return nil, err
+	}
+	byOwner := len(metadata) < len(search.Metadata)
+	search.Metadata = metadata
+	all, err := api.Assistants.List(c.Ctx, ledger.Query{Owner: owner})
+	if err == nil && !c.Caller.Admin && !byOwner {
 		var builtIn []*core.Assistant
 		builtIn, err = api.Assistants.List(c.Ctx, ledger.Query{States: []string{core.StateBuiltIn}})
 		all = append(builtIn, all...)

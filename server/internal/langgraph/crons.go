@@ -120,12 +120,16 @@ func (api *API) matchCrons(c *web.Call, search wire.CronSearch) ([]wire.Cron, er
 	if graph := api.Graphs[search.AssistantID]; graph != nil {
 		search.AssistantID = graph.AssistantID
 	}
-	jobs, err := api.Crons.List(c.Ctx, ledger.Query{Owner: c.Caller.Scope()})
+	owner, metadata, err := searchedOwner(c.Caller, search.Metadata)
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := api.Crons.List(c.Ctx, ledger.Query{Owner: owner})
 	var matches []wire.Cron
 	for _, j := range jobs {
 		cron, thread := j.Cron, core.Deref(j.Cron.ThreadID)
 		if cmp.Or(search.AssistantID, cron.AssistantID) == cron.AssistantID && cmp.Or(search.ThreadID, thread) == thread &&
-			*cmp.Or(search.Enabled, &cron.Enabled) == cron.Enabled && core.HasAll(cron.Metadata, search.Metadata) {
+			*cmp.Or(search.Enabled, &cron.Enabled) == cron.Enabled && core.HasAll(cron.Metadata, metadata) {
 			matches = append(matches, cron)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/core"
 	"github.com/fermata/fermata/server/internal/web"
+	"github.com/fermata/fermata/store"
 )
 
 // usePaging checks a search's paging, fills in its defaults and selects its members.
@@ -51,4 +52,22 @@ func counting[In, T any](search func(*web.Call, In) ([]T, error)) func(*web.Call
 		all, err := search(c, in)
 		return len(all), err
 	}
+}
+
+// searchedOwner returns the caller to whose records a search is limited, or "" for
+// everybody's, and the rest of the search's metadata.
+func searchedOwner(caller core.Caller, metadata wire.Object) (owner string, rest wire.Object, err error) {
+	given, set := metadata[core.LabelOwner]
+	if !set {
+		return caller.Scope(), metadata, nil
+	}
+	owner, rest = metadata.Text(core.LabelOwner), maps.Clone(metadata)
+	delete(rest, core.LabelOwner)
+	switch {
+	case !caller.Owns(owner):
+		return "", nil, wire.Errorf(wire.CodeForbidden, "only an admin can search by owner")
+	case store.ValidateID(owner) != nil:
+		return "", nil, core.Invalid("metadata %q must be the ID of a caller, not %.300s", core.LabelOwner, given)
+	}
+	return owner, rest, nil
 }

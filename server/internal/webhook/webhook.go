@@ -4,9 +4,6 @@ package webhook
 import (
 	"bytes"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -169,12 +166,4 @@ func (s *Sender) post(ctx context.Context, d *delivery) error {
 		return fmt.Errorf("the receiver answered %d", response.StatusCode)
 	}
 	return nil
-}
-
-// Sign returns "v1," and the base64 HMAC-SHA256 of "id.timestamp.body".
-func Sign(secret []byte, id, timestamp string, body []byte) string {
-	mac := hmac.New(sha256.New, secret)
-	mac.Write([]byte(id + "." + timestamp + "."))
-	mac.Write(body)
-	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
