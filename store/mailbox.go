@@ -35,7 +35,7 @@ const (
 // Delete removes a thread's entries, keys and waits with it.
 type Mailbox interface {
 	// Post adds the entries, all or none, and returns once they are durable. It
-	// creates the thread if need be, and sets their Seq and Head.
+	// creates the thread if need be. What it keeps gets its Seq and Head from the store.
 	//
 	// An entry whose Key the thread has seen is left out, with no error. An answer
 	// fails with a [*WaitError] unless its wait is an unsettled question, it was sent
@@ -119,7 +119,9 @@ type MailQuery struct {
 
 // Wait is one thing that a thread waits for: an answer, a signal, or only the time.
 type Wait struct {
-	// ID is unique in the thread. Waits with the same Race are settled together.
+	// ID is unique in the thread. Waits with the same Race are settled together, and an
+	// empty Race stands for the ID. Both have the limits of an ID, as have Topic and
+	// each name in Audience.
 	ID, Race string
 	// Since orders waits, oldest first. Ties go by ID.
 	Since int64
@@ -128,7 +130,8 @@ type Wait struct {
 	// Question is set if it takes an answer, and is JSON. Audience is for [Filter.Audience].
 	Question []byte
 	Audience []string
-	// Until, unless zero, is when its race ends, to the microsecond.
+	// Until, unless zero, is when its race ends, to the microsecond. Of several in one
+	// race the earliest counts.
 	Until time.Time
 }
 
@@ -137,22 +140,27 @@ type Wait struct {
 type MailChange struct {
 	// Guard fails the batch with [ErrMailChanged] if an entry in Take is gone, if an
 	// entry above Seen has settled a wait that it closes, or if one is a cancellation.
+	// Entries in Take count as seen.
 	Guard bool
 	Seen  int64
 
 	// Take removes entries, by Seq. A race that one had settled is unsettled again.
 	Take []int64
 	// Close removes waits, by ID, and Replace every wait that is not in Open. A signal
-	// that had settled one is free again. An answer stays until it is taken.
+	// that had settled one is free again. An answer stays until it is taken, and settles
+	// its wait again if that is reopened. What is left of a race is unsettled once the
+	// wait that won it is closed.
 	Close   []string
 	Replace bool
-	// Open adds waits. One that is open already stays as it is.
+	// Open adds waits. One that is open already stays as it is, and one that joins a
+	// settled race is settled.
 	Open []Wait
 	// Settle ends races, by their Race, unless they are settled already. The holder
 	// does that when its timer or its own work comes first, and then reads what won.
 	Settle []string
 	// Put adds entries as they are, past any limit and in place of a taken one with the
-	// same Seq. A zero Seq gets the next. An answer settles its wait if it can, whatever
-	// the time, and a signal is free. It is how a rollback or an import puts mail back.
+	// same Seq or Key; beside one that is not taken it adds nothing. A zero Seq gets the
+	// next. An answer settles its wait if it can, whatever the time, and a signal is free.
+	// It is how a rollback or an import puts mail back.
 	Put []Mail
 }

@@ -30,7 +30,7 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (store.Page, erro
 		}
 		now := time.Now()
 		for _, t := range best.Page() {
-			page.Threads = append(page.Threads, t.view(s.leased(t.id, now)))
+			page.Threads = append(page.Threads, t.describe(s.leased(t.id, now)))
 		}
 	})
 	return page, err
@@ -58,8 +58,9 @@ func matcher(f *store.Filter) func(*thread) bool {
 		switch summary := &t.summary; {
 		case f.Graph != "" && summary.Graph != f.Graph,
 			len(f.Statuses) > 0 && !slices.Contains(f.Statuses, summary.Status),
-			f.Asking && len(summary.Interrupts) == 0,
-			!f.DueBy.IsZero() && (summary.Deadline.IsZero() || summary.Deadline.After(f.DueBy)),
+			f.Asking && len(summary.Interrupts) == 0 && t.tally.Questions == 0,
+			len(f.Audience) > 0 && !t.asks(f.Audience),
+			!f.DueBy.IsZero() && !t.dueBy(f.DueBy),
 			!f.UpdatedBefore.IsZero() && !t.updated.Before(f.UpdatedBefore),
 			f.AfterID != "" && t.id <= f.AfterID:
 			return false

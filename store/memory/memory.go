@@ -10,9 +10,10 @@ import (
 
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/internal/contract"
+	"github.com/fermata/fermata/store/internal/watch"
 )
 
-// Store is a [store.Store] and a [store.Items] in memory.
+// Store is a [store.Store], a [store.Mailbox] and a [store.Items] in memory.
 // Make one with [New].
 type Store struct {
 	mu      sync.RWMutex
@@ -21,6 +22,7 @@ type Store struct {
 	all     []*thread // the same threads: a list scans a slice several times faster
 	leases  map[string]hold
 	items   map[string]map[string]kept // by path, then key
+	watches watch.Hub
 }
 
 var _ store.Store = (*Store)(nil)
@@ -97,11 +99,18 @@ func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch
 		if !held || t != nil && !contract.Follows(batch.Records, t.head()) {
 			return contract.Refusal(batch.Records, t.read(contract.Span(batch.Records)), held)
 		}
+		diff, err := t.decide(batch)
+		if err != nil {
+			return err
+		}
 		if t == nil {
 			t = s.create(lease.Thread)
 		}
+		if diff != nil {
+			t.save(*diff)
+		}
 		t.records = append(t.records, batch.Records...)
-		t.summarize(batch.Summary)
+		t.summarize(batch)
 		if len(batch.Metadata) > 0 {
 			t.annotate(batch.Metadata)
 		}
@@ -130,7 +139,7 @@ func (s *Store) Get(ctx context.Context, thread string) (store.Thread, error) {
 	var found store.Thread
 	err := s.read(ctx, func() {
 		if t := s.threads[thread]; t != nil {
-			found = t.view(s.leased(thread, time.Now()))
+			found = t.describe(s.leased(thread, time.Now()))
 		}
 	})
 	if err == nil && found.ID == "" {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/internal/contract"
+	"github.com/fermata/fermata/store/internal/mailbox"
 )
 
 type thread struct {
@@ -17,6 +18,12 @@ type thread struct {
 	metadata         []entry
 	position         int // in Store.all
 	created, updated time.Time
+
+	box   *box // nil while it would have no rows
+	tally mailbox.Tally
+	// mailDue is when the mailbox is due, and summaryDue is the deadline of a summary
+	// that came with no mail.
+	mailDue, summaryDue time.Time
 }
 
 type entry struct {
@@ -42,12 +49,16 @@ func (t *thread) read(from, to int64) []store.Record {
 	return slices.Clip(t.records[from-first : to-first+1])
 }
 
-func (t *thread) summarize(summary *store.Summary) {
-	if summary == nil {
+func (t *thread) summarize(batch store.Batch) {
+	if batch.Summary == nil {
 		return
 	}
-	t.summary = *summary
-	t.summary.Deadline = contract.Instant(summary.Deadline)
+	t.summary = *batch.Summary
+	t.summary.Deadline = contract.Instant(t.summary.Deadline)
+	t.summaryDue = time.Time{}
+	if batch.Mail == nil {
+		t.summaryDue = t.summary.Deadline
+	}
 	t.updated = contract.Instant(time.Now())
 }
 
@@ -64,9 +75,14 @@ func (t *thread) annotate(patch store.Metadata) {
 	t.updated = contract.Instant(time.Now())
 }
 
+func (t *thread) dueBy(limit time.Time) bool {
+	return !t.mailDue.IsZero() && !t.mailDue.After(mailbox.DueBy(limit)) || !t.summaryDue.IsZero() && !t.summaryDue.After(limit)
+}
+
 // view returns a copy that the caller is free to change.
 func (t *thread) view(leased bool) store.Thread {
 	view := store.Thread{ID: t.id, Head: t.head(), Summary: t.summary, Leased: leased, Created: t.created, Updated: t.updated}
+	view.LastMail, view.Unread, view.Due = t.tally.LastMail, int(t.tally.Unread), mailbox.Due(t.mailDue, t.summaryDue)
 	view.Interrupts = append([]byte(nil), t.summary.Interrupts...)
 	if len(t.metadata) > 0 {
 		view.Metadata = make(store.Metadata, len(t.metadata))

@@ -27,7 +27,7 @@ func (api *API) itemRoutes() []web.Route {
 }
 
 func withMemory[In, Out any](s *API, serve func(*web.Call, *itemMemory, In) (Out, error)) func(*web.Call, In) (Out, error) {
-	items, ok := s.Store.(store.Items)
+	items, ok := store.As[store.Items](s.Store)
 	return func(c *web.Call, in In) (out Out, err error) {
 		if !ok {
 			return out, core.Unsupported("this server's store has no long-term memory")

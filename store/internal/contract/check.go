@@ -51,7 +51,7 @@ func CheckAppend(lease store.Lease, batch store.Batch) error {
 			return Invalid("records must be numbered consecutively from 1 or above, but one is %d", record.Seq)
 		}
 	}
-	return cmp.Or(CheckLease(lease), checkSummary(batch.Summary), batch.Metadata.Validate())
+	return cmp.Or(CheckLease(lease), checkSummary(batch.Summary), batch.Metadata.Validate(), checkChange(batch.Mail))
 }
 
 // CheckAnnotate checks the arguments of Annotate.
@@ -76,7 +76,7 @@ func CheckFilter(filter *store.Filter) error {
 	case filter.Order < store.ByID || filter.Order > store.ByCreated:
 		return Invalid("unknown order %d", filter.Order)
 	}
-	for _, text := range slices.Concat(filter.IDs, Texts(filter.Statuses), []string{filter.Graph, filter.AfterID}) {
+	for _, text := range slices.Concat(filter.IDs, filter.Audience, Texts(filter.Statuses), []string{filter.Graph, filter.AfterID}) {
 		if err := checkText("filter value", text); err != nil {
 			return err
 		}
