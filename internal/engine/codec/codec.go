@@ -102,12 +102,13 @@ func Encode(dst []byte, v any) (_ []byte, err error) {
 // Unmarshal decodes stored data. Numbers inside interfaces become json.Number.
 func Unmarshal(data []byte, into any) (err error) {
 	defer catch(&err)
-	if n, ok := into.(*int); ok && len(data) > 0 && data[0] > '0' {
-		if parsed, err := strconv.Atoi(string(data)); err == nil {
-			*n = parsed
-			return nil
-		}
+	if v := reflect.ValueOf(into); v.Kind() == reflect.Pointer && !v.IsNil() && v.Elem().IsZero() && Scan(data, into) {
+		return nil
 	}
+	return unmarshal(data, into)
+}
+
+func unmarshal(data []byte, into any) error {
 	if t := reflect.TypeOf(into); t == nil || shapeOf(t).loose() {
 		return decode(data, into, false)
 	}

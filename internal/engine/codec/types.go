@@ -20,9 +20,10 @@ type shape struct {
 	// opaque is set for a struct with fields that reflection cannot set.
 	opaque bool
 
-	flat  func() bool
-	loose func() bool // it may hold an interface
-	check func() error
+	flat   func() bool
+	loose  func() bool // it may hold an interface
+	check  func() error
+	reader func() *reader
 }
 
 type structField struct {
@@ -44,6 +45,7 @@ func shapeOf(t reflect.Type) *shape {
 		flat:         sync.OnceValue(func() bool { return flat(t) }),
 		loose:        sync.OnceValue(func() bool { return loose(t) }),
 		check:        sync.OnceValue(func() error { return CheckEach(t, nil) }),
+		reader:       sync.OnceValue(func() *reader { return newReader(t) }),
 	}
 	if t.Kind() == reflect.Struct {
 		for field := range t.Fields() {

@@ -29,6 +29,10 @@ func (v version) changed(r *rand.Rand) version {
 		v.seq.Settle(n)
 		v.keyed.Settle()
 		v.list = append(v.list, n)
+		if n%8 == 0 {
+			v.tree = coll.TreeOf(maps.All(v.members))
+			v.keyed = coll.KeyedOf(slices.Concat(v.entries, v.entries))
+		}
 	case 1:
 		v.tree = v.tree.Delete(key)
 		v.keyed.Remove(key, "absent")

@@ -12,6 +12,22 @@ type Keyed[T any] struct {
 	index Tree[int]
 }
 
+// KeyedOf returns the list that putting each entry in turn would give, with all
+// of them settled. It takes over the array of entries.
+func KeyedOf[T any](entries []Entry[T]) (k Keyed[T]) {
+	kept := entries[:0]
+	for _, entry := range entries {
+		if i, repeated := k.index.Get(entry.Key); repeated {
+			kept[i] = entry
+			continue
+		}
+		k.index.root = k.index.put(k.index.root, entry.Key, len(kept), false)
+		kept = append(kept, entry)
+	}
+	k.settled = VecOf(kept)
+	return k
+}
+
 // Get returns the element with the key.
 func (k *Keyed[T]) Get(key string) (value T, ok bool) {
 	if i, ok := k.index.Get(key); ok {
@@ -40,11 +56,11 @@ func (k *Keyed[T]) Remove(keys ...string) {
 	if left.Len() == k.index.Len() {
 		return
 	}
-	var kept Keyed[T]
+	kept := make([]Entry[T], 0, left.Len())
 	for _, entry := range k.All() {
 		if _, ok := left.Get(entry.Key); ok {
-			kept.Put(entry.Key, entry.Value)
+			kept = append(kept, entry)
 		}
 	}
-	*k = kept
+	*k = KeyedOf(kept)
 }

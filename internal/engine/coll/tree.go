@@ -22,6 +22,15 @@ type node[V any] struct {
 // The seed is random so that chosen keys cannot unbalance a tree.
 var prioritySeed = maphash.MakeSeed()
 
+// TreeOf returns the tree with the given pairs, the last winning for each key. It
+// is several times cheaper than Put for each, which copies a path every time.
+func TreeOf[V any](pairs iter.Seq2[string, V]) (t Tree[V]) {
+	for key, value := range pairs {
+		t.root = t.put(t.root, key, value, false)
+	}
+	return t
+}
+
 // Len returns the number of keys.
 func (t Tree[V]) Len() int { return t.size }
 
@@ -42,7 +51,7 @@ func (t Tree[V]) Get(key string) (value V, ok bool) {
 
 // Put returns t with key set to value.
 func (t Tree[V]) Put(key string, value V) Tree[V] {
-	t.root = t.put(t.root, key, value)
+	t.root = t.put(t.root, key, value, true)
 	return t
 }
 
@@ -59,25 +68,28 @@ func (t Tree[V]) All() iter.Seq2[string, V] {
 	return func(yield func(string, V) bool) { t.root.walk(yield) }
 }
 
-// put returns a fresh node, which the caller is therefore free to rotate.
-func (t *Tree[V]) put(old *node[V], key string, value V) *node[V] {
-	if old == nil {
+// put returns a node that no other tree has, which the caller is therefore free
+// to rotate. If other trees may share n, that is a copy.
+func (t *Tree[V]) put(n *node[V], key string, value V, shared bool) *node[V] {
+	if n == nil {
 		t.size++
 		return &node[V]{key: key, value: value, priority: maphash.String(prioritySeed, key)}
 	}
-	n := new(*old)
+	if shared {
+		n = new(*n)
+	}
 	switch {
 	case key == n.key:
 		n.value = value
 	case key < n.key:
-		child := t.put(n.left, key, value)
+		child := t.put(n.left, key, value, shared)
 		if child.priority > n.priority {
 			n.left, child.right = child.right, n
 			return child
 		}
 		n.left = child
 	default:
-		child := t.put(n.right, key, value)
+		child := t.put(n.right, key, value, shared)
 		if child.priority > n.priority {
 			n.right, child.left = child.left, n
 			return child

@@ -11,6 +11,16 @@ type Vec[T any] struct {
 	used  *atomic.Int64 // how much of the array any copy has claimed
 }
 
+// VecOf returns a Vec that takes over the array of items.
+func VecOf[T any](items []T) Vec[T] {
+	v := Vec[T]{items: items}
+	if cap(items) > len(items) {
+		v.used = new(atomic.Int64)
+		v.used.Store(int64(len(items)))
+	}
+	return v
+}
+
 // Items returns the elements, which the caller does not modify.
 func (v Vec[T]) Items() []T { return v.items[:len(v.items):len(v.items)] }
 
@@ -26,12 +36,7 @@ func (v Vec[T]) Append(items ...T) Vec[T] {
 	if want <= cap(v.items) && v.used.CompareAndSwap(int64(have), int64(want)) {
 		return Vec[T]{append(v.items, items...), v.used}
 	}
-	grown := Vec[T]{items: append(v.Items(), items...)}
-	if cap(grown.items) > want {
-		grown.used = new(atomic.Int64)
-		grown.used.Store(int64(want))
-	}
-	return grown
+	return VecOf(append(v.Items(), items...))
 }
 
 // With returns v with element i replaced. It costs O(n).

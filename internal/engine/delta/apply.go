@@ -28,7 +28,7 @@ func apply(old value, ops []Op) (next value, used int, err error) {
 	case Put, Delete:
 		next, err = changeMember(old, op)
 	case Upsert, Remove:
-		return changeElements(old, ops)
+		next, err = changeElement(old, op)
 	default:
 		err = errors.New("unknown operation")
 	}
@@ -45,27 +45,20 @@ func appendTo(old value, ops []Op) (next value, used int, err error) {
 
 func changeMember(old value, op Op) (value, error) {
 	o, err := asObject(old)
-	if op.Kind == Put {
-		return object{o.members.Put(op.Key, op.Value)}, err
-	}
-	return object{o.members.Delete(op.Key)}, err
+	return object{o.with(op.Key, written(op))}, err
 }
 
-func changeElements(old value, ops []Op) (next value, used int, err error) {
+func changeElement(old value, op Op) (value, error) {
 	k, err := asKeyed(old)
-	if err != nil {
-		return nil, 0, err
+	return keyed{k.with(op.Key, written(op))}, err
+}
+
+// written returns what an operation on one key leaves there, which is nil for a removal.
+func written(op Op) json.RawMessage {
+	if op.Kind == Delete || op.Kind == Remove {
+		return nil
 	}
-	if op := ops[0]; op.Kind == Upsert {
-		k.items.Put(op.Key, op.Value)
-		used = 1
-	} else {
-		keys := Run(ops)
-		k.items.Remove(keys...)
-		used = len(keys)
-	}
-	k.items.Settle()
-	return k, used, nil
+	return op.Value
 }
 
 func numberOf(v value) json.RawMessage {

@@ -42,6 +42,14 @@ func (d Doc) Get(field string) json.RawMessage {
 	return nil
 }
 
+// Elements returns the elements of a keyed list, or an error if the field holds
+// anything else. A field that was never written is an empty list.
+func (d Doc) Elements(field string) ([]Element, error) {
+	v, _ := d.fields.Get(field)
+	k, err := asKeyed(v)
+	return k.elements(), err
+}
+
 // Values returns every field that was written.
 func (d Doc) Values() map[string]json.RawMessage {
 	values := make(map[string]json.RawMessage, d.fields.Len())
@@ -85,7 +93,7 @@ func (d Doc) MarshalJSON() ([]byte, error) { return codec.Encode(nil, d.Ops()) }
 // UnmarshalJSON implements [json.Unmarshaler].
 func (d *Doc) UnmarshalJSON(data []byte) (err error) {
 	var ops []Op
-	if err := json.Unmarshal(data, &ops); err != nil {
+	if err := codec.Unmarshal(data, &ops); err != nil {
 		return err
 	}
 	*d, err = Doc{}.Apply(ops)

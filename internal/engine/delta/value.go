@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/internal/engine/coll"
@@ -19,8 +21,8 @@ type (
 	whole json.RawMessage
 	// array holds runs of elements, each the text between an array's brackets.
 	array  struct{ runs coll.Vec[[]byte] }
-	object struct{ members coll.Tree[json.RawMessage] }
-	keyed  struct{ items coll.Keyed[json.RawMessage] }
+	object struct{ changes }
+	keyed  struct{ changes }
 )
 
 func (w whole) json() json.RawMessage { return json.RawMessage(w) }
@@ -36,9 +38,11 @@ func (a array) appendOps(ops []Op, field string) []Op {
 }
 
 func (o object) json() json.RawMessage {
-	members := make([][]byte, 0, o.members.Len())
-	for key, member := range o.members.All() {
-		members = append(members, append(append(codec.AppendString(nil, key), ':'), member...))
+	elements := o.elements()
+	slices.SortFunc(elements, func(a, b Element) int { return strings.Compare(a.Key, b.Key) })
+	members := make([][]byte, len(elements))
+	for i, e := range elements {
+		members[i] = append(append(codec.AppendString(nil, e.Key), ':'), e.Value...)
 	}
 	return bracket('{', members, '}')
 }
@@ -47,18 +51,19 @@ func (o object) appendOps(ops []Op, field string) []Op {
 	return whole(o.json()).appendOps(ops, field)
 }
 
-func (k *keyed) json() json.RawMessage {
-	items := make([][]byte, k.items.Len())
-	for i, entry := range k.items.All() {
+func (k keyed) json() json.RawMessage {
+	elements := k.elements()
+	items := make([][]byte, len(elements))
+	for i, entry := range elements {
 		items[i] = entry.Value
 	}
 	return bracket('[', items, ']')
 }
 
 // appendOps spells out each element, since plain JSON would lose the keys.
-func (k *keyed) appendOps(ops []Op, field string) []Op {
+func (k keyed) appendOps(ops []Op, field string) []Op {
 	ops = whole("[]").appendOps(ops, field)
-	for _, entry := range k.items.All() {
+	for _, entry := range k.elements() {
 		ops = append(ops, Op{Field: field, Kind: Upsert, Key: entry.Key, Value: entry.Value})
 	}
 	return ops
@@ -116,22 +121,22 @@ func asObject(v value) (object, error) {
 		return o, nil
 	}
 	var members map[string]json.RawMessage
-	if err := json.Unmarshal(v.json(), &members); err != nil {
+	if err := codec.Unmarshal(v.json(), &members); err != nil {
 		return o, errors.New("not an object")
 	}
 	for key, member := range members {
-		o.members = o.members.Put(key, member)
+		o.changes = o.with(key, member)
 	}
 	return o, nil
 }
 
-// asKeyed returns a copy that the caller may change.
-func asKeyed(v value) (*keyed, error) {
-	if k, ok := v.(*keyed); ok {
-		return new(*k), nil
+func asKeyed(v value) (keyed, error) {
+	k, ok := v.(keyed)
+	if ok {
+		return k, nil
 	}
 	if a, err := asArray(v); err != nil || a.runs.Len() > 0 {
-		return nil, errors.New("the stored elements have no keys; declare a state migration")
+		return k, errors.New("the stored elements have no keys; declare a state migration")
 	}
-	return new(keyed), nil
+	return k, nil
 }

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/internal/engine/delta"
 	"github.com/fermata/fermata/internal/engine/plan"
 )
@@ -32,7 +33,7 @@ func TestTheShortCutsAgreeWithEncodingJSON(t *testing.T) {
 			t.Fatal(err)
 		}
 		var scanned, decoded Record
-		if !scanned.scan(data) || json.Unmarshal(data, &decoded) != nil || !reflect.DeepEqual(scanned, want) || !reflect.DeepEqual(decoded, want) {
+		if !codec.Scan(data, &scanned) || json.Unmarshal(data, &decoded) != nil || !reflect.DeepEqual(scanned, want) || !reflect.DeepEqual(decoded, want) {
 			t.Errorf("%s\nscans as   %+v\ndecodes as %+v\nwant       %+v", data, scanned, decoded, want)
 		}
 	}
@@ -45,7 +46,7 @@ func FuzzScan(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var scanned, decoded Record
-		if !scanned.scan(data) {
+		if !codec.Scan(data, &scanned) {
 			return
 		}
 		if err := json.Unmarshal(data, &decoded); err != nil {

@@ -20,11 +20,33 @@ var errPruned = errors.New("no such record")
 
 // Head returns the machine after the last record of the thread as described.
 func (r Reader) Head(ctx context.Context, thread store.Thread) (*Machine, error) {
+	if m, err := r.loadForward(ctx, thread); m != nil || err != nil {
+		return m, err
+	}
 	m, err := r.load(ctx, thread.Head, thread.Snapshot)
 	if errors.Is(err, errPruned) {
 		return nil, fmt.Errorf("%w: record %d is missing", store.ErrCorrupt, thread.Head)
 	}
 	return m, err
+}
+
+// loadForward folds each record as it is read, from where the summary says to
+// start, and so holds no more than a page of them. If that does not lead to the
+// head it returns nil, and reading backwards must find the origin or the damage.
+func (r Reader) loadForward(ctx context.Context, thread store.Thread) (last *Machine, err error) {
+	if thread.Snapshot <= 0 {
+		return nil, nil
+	}
+	err = r.forward(ctx, thread.Snapshot, thread.Head, func(m *Machine, _ *Action, e *entry) bool {
+		if e.seq == thread.Head {
+			last = m
+		}
+		return true
+	})
+	if errors.Is(err, store.ErrCorrupt) {
+		return nil, nil
+	}
+	return last, err
 }
 
 // Checkpoint returns the machine as of a checkpoint, and the frame that made it.
@@ -178,17 +200,18 @@ func (r Reader) FindRun(ctx context.Context, id string, head int64) (began, held
 }
 
 // forward folds the journal in the order written, over every branch, and
-// calls visit after each record until that returns false.
+// calls visit after each record until that returns false. The entry is reused.
 func (r Reader) forward(ctx context.Context, first, head int64, visit func(*Machine, *Action, *entry) bool) error {
 	const page = 2048
 	var m *Machine
+	reused := new(entry)
 	for from := first; from <= head; from += page {
 		records, err := r.Store.Read(ctx, r.Thread, from, min(from+page-1, head))
 		if err != nil {
 			return err
 		}
 		for _, record := range records {
-			e, err := decode(record)
+			e, err := decodeInto(reused, record)
 			if err != nil {
 				return err
 			}

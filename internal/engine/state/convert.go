@@ -18,12 +18,11 @@ type Values = map[string]json.RawMessage
 // ErrUnknownField is input for a field that the state does not have.
 var ErrUnknownField = errors.New("the state has no such field")
 
-// decode builds a state from a function that returns each field's JSON, or nil.
-func (s *Schema) decode(get func(field string) json.RawMessage) (any, error) {
+// decode builds a state, field by field.
+func (s *Schema) decode(fill func(f *Field, state any) error) (any, error) {
 	state := s.Zero()
 	for i := range s.Fields {
-		f := &s.Fields[i]
-		if err := s.decodeField(f, state, get(f.Name)); err != nil {
+		if err := fill(&s.Fields[i], state); err != nil {
 			return nil, err
 		}
 	}
@@ -49,19 +48,24 @@ func (s *Schema) decodeField(f *Field, state any, data json.RawMessage) (err err
 // DecodeDoc builds a state from its stored form, which must be able to take
 // every field's operations.
 func (s *Schema) DecodeDoc(doc delta.Doc) (any, error) {
-	for i := range s.Fields {
-		if f := &s.Fields[i]; f.Kind == KindKeyed {
-			if _, err := doc.Apply([]delta.Op{{Field: f.Name, Kind: delta.Remove}}); err != nil {
-				return nil, &Error{f.Name, errors.New("it was not stored as a keyed list")}
-			}
+	return s.decode(func(f *Field, state any) error {
+		if f.Kind != KindKeyed {
+			return s.decodeField(f, state, doc.Get(f.Name))
 		}
-	}
-	return s.decode(doc.Get)
+		elements, err := doc.Elements(f.Name)
+		if err != nil {
+			return &Error{f.Name, errors.New("it was not stored as a keyed list")}
+		}
+		if err := f.reducer(state).(keyedReducer).load(elements); err != nil {
+			return fieldError(f.Name, err)
+		}
+		return nil
+	})
 }
 
 // DecodeValues builds a state from values, ignoring fields that it lacks.
 func (s *Schema) DecodeValues(values Values) (any, error) {
-	return s.decode(func(field string) json.RawMessage { return values[field] })
+	return s.decode(func(f *Field, state any) error { return s.decodeField(f, state, values[f.Name]) })
 }
 
 // Inherit builds a state from doc, which holds fields of a parent's state.

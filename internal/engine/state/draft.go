@@ -17,7 +17,7 @@ type Draft struct {
 	State any
 
 	schema *Schema
-	base   any
+	base   any // nil under Restore
 	// forced lists fields that count as written whole, whatever their value.
 	forced []int
 	guard  atomic.Pointer[guard] // nil until it is needed
@@ -139,6 +139,10 @@ func (d *Draft) Replay(ops []delta.Op) (err error) {
 		used := 1
 		switch f := d.schema.Field(ops[0].Field); {
 		case f == nil:
+		case f.Kind == KindReduced && ops[0].Kind == delta.Merge && d.base == nil && !f.reducer(d.State).marker().reset:
+			// What the write merges into is not known here, and Merge must never see
+			// a value that the field did not have.
+			err = f.reducer(d.State).(queuer).queue(ops[0].Value)
 		case f.Kind != KindPlain:
 			used, err = f.reducer(d.State).replay(ops)
 		case ops[0].Kind == delta.Set || ops[0].Kind == delta.Reset:

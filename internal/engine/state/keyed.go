@@ -19,6 +19,12 @@ type Keyed[T interface{ Key() string }] struct {
 	changes coll.Vec[change[T]]
 }
 
+// keyedReducer is a [Keyed] of any type.
+type keyedReducer interface {
+	// load fills a zero field, which is in no draft, with stored elements.
+	load(elements []delta.Element) error
+}
+
 var errNoKey = errors.New("an element has an empty key; give each one an ID")
 
 func (k *Keyed[T]) Len() int                 { return k.items.Len() }
@@ -55,9 +61,16 @@ func (k *Keyed[T]) Remove(keys ...string) {
 }
 
 func (k *Keyed[T]) Reset(items ...T) {
+	entries := make([]coll.Entry[T], len(items))
+	for i, item := range items {
+		entries[i] = coll.Entry[T]{Key: item.Key(), Value: item}
+	}
+	k.resetTo(entries)
+}
+
+func (k *Keyed[T]) resetTo(entries []coll.Entry[T]) {
 	if k.writable() {
-		*k = Keyed[T]{mark: k.cleared()}
-		k.apply(puts(items))
+		*k = Keyed[T]{mark: k.cleared(), items: coll.KeyedOf(entries)}
 	}
 }
 
@@ -97,11 +110,44 @@ func (k *Keyed[T]) UnmarshalJSON(data []byte) error {
 	if err := codec.Unmarshal(data, &items); err != nil {
 		return err
 	}
-	// Elements that share the empty key would collapse into one.
-	if slices.ContainsFunc(items, func(item T) bool { return item.Key() == "" }) {
-		return errNoKey
+	entries := make([]coll.Entry[T], len(items))
+	for i := range items {
+		entries[i].Value = items[i]
 	}
-	k.Reset(items...)
+	if err := setKeys(entries); err != nil {
+		return err
+	}
+	k.resetTo(entries)
+	return nil
+}
+
+func (k *Keyed[T]) load(elements []delta.Element) error {
+	if len(elements) == 0 {
+		return nil
+	}
+	const room = 8 // a turn follows most loads, and should not have to move the list
+	entries := make([]coll.Entry[T], len(elements), len(elements)+room)
+	for i, element := range elements {
+		if err := codec.Unmarshal(element.Value, &entries[i].Value); err != nil {
+			return err
+		}
+	}
+	if err := setKeys(entries); err != nil {
+		return err
+	}
+	k.items = coll.KeyedOf(entries)
+	return nil
+}
+
+// setKeys asks each entry's value for its key.
+func setKeys[T interface{ Key() string }](entries []coll.Entry[T]) (err error) {
+	defer catchMethod("Key", &err)
+	for i := range entries {
+		entries[i].Key = entries[i].Value.Key()
+		if entries[i].Key == "" { // elements that share the empty key would collapse into one
+			return errNoKey
+		}
+	}
 	return nil
 }
 
@@ -113,7 +159,8 @@ func (k *Keyed[T]) appendWrites(ops []delta.Op, field string) ([]delta.Op, error
 	return appendKeyed(ops, field, k.changes.Items())
 }
 
-func (k *Keyed[T]) appendWhole(ops []delta.Op, field string) ([]delta.Op, error) {
+func (k *Keyed[T]) appendWhole(ops []delta.Op, field string) (_ []delta.Op, err error) {
+	defer catchMethod("Key", &err)
 	ops = append(ops, delta.Op{Field: field, Kind: delta.Reset, Value: json.RawMessage("[]")})
 	return appendKeyed(ops, field, puts(k.Slice()))
 }
@@ -143,7 +190,8 @@ func (k *Keyed[T]) replay(ops []delta.Op) (int, error) {
 	}
 }
 
-func (k *Keyed[T]) input(data json.RawMessage) error {
+func (k *Keyed[T]) input(data json.RawMessage) (err error) {
+	defer catchMethod("Key", &err)
 	var elements []json.RawMessage
 	if err := codec.UnmarshalInput(asArray(data), &elements); err != nil {
 		return err
@@ -179,13 +227,13 @@ func (k *Keyed[T]) become(target Reducer) {
 		}
 	}
 	k.Remove(gone...)
-	for i, item := range want.All() {
+	for i, entry := range want.items.All() {
 		switch {
-		case i < k.Len() && k.At(i).Key() != item.Key():
-			k.Reset(want.Slice()...) // no operation reorders
+		case i < k.Len() && k.items.At(i).Key != entry.Key:
+			k.resetTo(want.items.Slice()) // no operation reorders
 			return
-		case i >= k.Len() || !reflect.DeepEqual(k.At(i), item):
-			k.Put(item)
+		case i >= k.Len() || !reflect.DeepEqual(k.At(i), entry.Value):
+			k.record([]change[T]{{key: entry.Key, value: entry.Value}})
 		}
 	}
 }

@@ -57,9 +57,8 @@ func (m *Map[V]) MarshalJSON() ([]byte, error) { return codec.Marshal(maps.Colle
 func (m *Map[V]) UnmarshalJSON(data []byte) error {
 	var members map[string]V
 	err := codec.Unmarshal(data, &members)
-	m.Reset()
-	for key, value := range members {
-		m.apply(change[V]{key: key, value: value})
+	if m.writable() {
+		*m = Map[V]{mark: m.cleared(), members: coll.TreeOf(maps.All(members))}
 	}
 	return err
 }

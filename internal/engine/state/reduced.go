@@ -2,7 +2,6 @@ package state
 
 import (
 	"encoding/json"
-	"fmt"
 	"reflect"
 
 	"github.com/fermata/fermata/internal/engine/codec"
@@ -84,6 +83,21 @@ func (r *Reduced[T]) replay(ops []delta.Op) (int, error) {
 	}
 }
 
+// queuer is a [Reduced] of any type.
+type queuer interface {
+	// queue records a stored write for absorb, and leaves the value as it is.
+	queue(data json.RawMessage) error
+}
+
+func (r *Reduced[T]) queue(data json.RawMessage) error {
+	var v T
+	if err := codec.Unmarshal(data, &v); err != nil {
+		return err
+	}
+	r.writes = r.writes.Append(v)
+	return nil
+}
+
 func (r *Reduced[T]) input(data json.RawMessage) error {
 	return r.writeJSON(data, codec.UnmarshalInput)
 }
@@ -93,7 +107,7 @@ func (r *Reduced[T]) writeJSON(data json.RawMessage, unmarshal func([]byte, any)
 	if err := unmarshal(data, &v); err != nil {
 		return err
 	}
-	defer catchReducer(&err)
+	defer catchMethod("Merge", &err)
 	r.Write(v)
 	return nil
 }
@@ -105,7 +119,7 @@ func (r *Reduced[T]) become(target Reducer) {
 }
 
 func (r *Reduced[T]) absorb(draft Reducer) (err error) {
-	defer catchReducer(&err)
+	defer catchMethod("Merge", &err)
 	for _, v := range draft.(*Reduced[T]).writes.Items() {
 		r.merge(v)
 	}
@@ -113,9 +127,3 @@ func (r *Reduced[T]) absorb(draft Reducer) (err error) {
 }
 
 func (r *Reduced[T]) settle() { r.writes = coll.Vec[T]{} }
-
-func catchReducer(err *error) {
-	if v := recover(); v != nil {
-		*err = fmt.Errorf("its Merge method panicked: %v", v)
-	}
-}

@@ -77,3 +77,11 @@ func errMisfit(op delta.Op, kind Kind) error {
 func replayReset(r Reducer, op delta.Op) (int, error) {
 	return 1, r.UnmarshalJSON(op.Value)
 }
+
+// catchMethod turns a panic in a method of the user's into an error. The engine
+// calls those outside any node, where nothing else would recover.
+func catchMethod(name string, err *error) {
+	if v := recover(); v != nil {
+		*err = fmt.Errorf("its %s method panicked: %v", name, v)
+	}
+}
