@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 func TestFermataGivesTheRightResults(t *testing.T) {
 	l := &lab{options: options{alone: true}, rounds: 1, dir: t.TempDir()}
 	for _, c := range comparisons {
-		if !slices.Contains([]string{"loop-none", "loop-sqlite-async", "fanout-none", "pause-sqlite"}, c.name) {
+		if !slices.Contains([]string{"loop-none", "loop-sqlite-async", "fanout-none", "pause-sqlite", "agent-turn", "agent-turn-serial", "call-memory"}, c.name) {
 			continue
 		}
 		if err := l.measure(c.name, func() error { _, err := c.sample(l, t.Context()); return err }); err != nil {

@@ -37,6 +37,14 @@ func (c *chat) talk(turns int) (float64, error) {
 
 func (c *chat) round() (float64, error) { return c.talk(turnsPerRound) }
 
+func (c *chat) turn() (float64, error) { return c.talk(1) }
+
+// unmarshal returns the seconds that encoding/json takes over the chat's messages.
+func (c *chat) unmarshal() (float64, error) {
+	reply, err := c.side.check(job.Job{Work: "unmarshal", Store: c.store}, job.Text(2*c.turns-1))
+	return reply.Seconds, err
+}
+
 func (c *chat) path() string { return strings.TrimPrefix(c.store, "sqlite:") }
 
 // close checks every message, closes the store and returns its file.
@@ -155,7 +163,6 @@ func (l *lab) chatBytes(ctx context.Context) ([]samples, error) {
 	return c.sizes(), nil
 }
 
-// chatTurnCold gives each sample a new process and a new copy of the file.
 func (l *lab) chatTurnCold(ctx context.Context) ([]samples, error) {
 	stock, err := l.stockChats(ctx)
 	if err != nil {
@@ -163,23 +170,36 @@ func (l *lab) chatTurnCold(ctx context.Context) ([]samples, error) {
 	}
 	var samplers []sampler
 	for i, file := range stock.files {
-		samplers = append(samplers, func() (float64, error) {
-			side, err := l.start(ctx, []entrant{fermata, langGraph}[i])
-			if err != nil {
-				return 0, err
-			}
-			c := chat{side, l.store(sqlite), chatTurns}
-			if err := writeSynced(c.path(), file); err != nil {
-				return 0, err
-			}
-			seconds, err := c.talk(1)
-			if err != nil {
-				return 0, err
-			}
-			return seconds, side.stop()
-		})
+		samplers = append(samplers, l.cold(ctx, []entrant{fermata, langGraph}[i], file, (*chat).turn))
 	}
 	return interleave(l.rounds, samplers...)
+}
+
+func (l *lab) chatTurnColdJSON(ctx context.Context) ([]samples, error) {
+	stock, err := l.stockChats(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return interleave(l.rounds, l.cold(ctx, fermata, stock.files[0], (*chat).turn), l.cold(ctx, fermata, stock.files[0], (*chat).unmarshal))
+}
+
+// cold gives each sample a new process and a new copy of a chat's file.
+func (l *lab) cold(ctx context.Context, e entrant, file []byte, work func(*chat) (float64, error)) sampler {
+	return func() (float64, error) {
+		side, err := l.start(ctx, e)
+		if err != nil {
+			return 0, err
+		}
+		c := &chat{side, l.store(sqlite), chatTurns}
+		if err := writeSynced(c.path(), file); err != nil {
+			return 0, err
+		}
+		seconds, err := work(c)
+		if err != nil {
+			return 0, err
+		}
+		return seconds, side.stop()
+	}
 }
 
 // writeSynced leaves no dirty pages for a timed commit to pay for.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -38,13 +39,21 @@ var comparisons = []comparison{
 	{"chat-turn", "turn 1,000 of a chat, SQLite", "LangGraph, DeltaChannel", 20, duration, (*lab).chatTurn},
 	{"chat-bytes", "the file after those turns", "LangGraph, DeltaChannel", 4, megabytes, (*lab).chatBytes},
 	{"server-runs", "runs through /runs/wait, 50 clients", "LangGraph's JS dev server", 10, perSecond, (*lab).serverRuns},
+	{"chat-turn-cold", "the next turn, in a new process", "LangGraph, DeltaChannel", 3, duration, (*lab).chatTurnCold},
+	{"chat-turn-cold-json", "the same", "one json.Unmarshal of its messages", within(3), duration, (*lab).chatTurnColdJSON},
+	duel("agent-turn", "a turn with three tool calls, SQLite, Sync", 10, langChain, agentTurn, sqlite, "sync"),
+	{"call-memory", "a Do of 2,000 in one node, memory store", "a step of its own", within(7), duration, (*lab).callMemory},
+	{"growth", "a round of Do and Ask, of 400", "a round of 40", within(1.5), byteCount, (*lab).roundBytes},
 
-	{"chat-turn-cold", "the next turn, in a new process", "LangGraph, DeltaChannel", 0, duration, (*lab).chatTurnCold},
+	duel("agent-turn-serial", "the three calls in three replies", 0, langChain, serialAgentTurn, sqlite, "sync"),
 	{"chat-turn-tuned", "turn 1,000", "LangGraph, tuned for time", 0, duration, (*lab).chatTurnTuned},
 	{"chat-bytes-tuned", "the file after 1,000 turns", "LangGraph, tuned for size", 0, megabytes, (*lab).chatBytesTuned},
 	duel("loop-sqlite-sync-langgraph", "a step, SQLite, Sync", 0, langGraph, loop, sqlite, "sync"),
 	duel("loop-postgres-sync-langgraph", "a step, PostgreSQL, Sync", 0, langGraph, loop, postgres, "sync"),
 }
+
+// within is the target for costing at most so many times as much as the other.
+func within(times float64) float64 { return math.Ceil(1000/times) / 1000 }
 
 func comparisonNames() (names []string) {
 	for _, c := range comparisons {
@@ -71,6 +80,9 @@ var (
 		}
 		return job.Digest(squares)
 	}}
+	// An agent's result is the texts of its conversation.
+	agentTurn       = workload{"agent", false, func(int) string { return "square these||1|4|9|1 4 9" }}
+	serialAgentTurn = workload{"serial_agent", false, func(int) string { return "square these||1||4||9|1 4 9" }}
 )
 
 // duel is a comparison in which both sides get the very same job.
@@ -106,12 +118,12 @@ func (l *lab) sides(ctx context.Context, other entrant) ([]*contender, error) {
 	if err != nil || l.alone {
 		return []*contender{ours}, err
 	}
-	if other.name != langGraph.name {
+	if !slices.Equal(other.command, langGraph.command) {
 		theirs, err := l.start(ctx, other)
 		return []*contender{ours, theirs}, err
 	}
 	if l.python == nil {
-		if l.python, err = l.start(ctx, other); err != nil {
+		if l.python, err = l.start(ctx, langGraph); err != nil {
 			return nil, err
 		}
 		l.running = l.running[:len(l.running)-1]

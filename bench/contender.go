@@ -27,6 +27,7 @@ var (
 	eino       = entrant{"Eino", []string{".cache/bin/golang", "eino"}, true}
 	dbos       = entrant{"DBOS", []string{".cache/bin/golang", "dbos"}, true}
 	langGraph  = entrant{"LangGraph", []string{".cache/python/bin/python", "peers/python/contender.py"}, true}
+	langChain  = entrant{"LangChain's create_agent", langGraph.command, true}
 )
 
 // noTelemetry keeps LangGraph from calling home, whatever the caller has set.

@@ -79,6 +79,8 @@ func duration(seconds float64) string {
 	}
 }
 
+func byteCount(bytes float64) string { return figure(bytes) + " B" }
+
 func megabytes(bytes float64) string { return figure(bytes/1e6) + " MB" }
 
 // perSecond writes the time of one as a rate.

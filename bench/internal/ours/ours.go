@@ -4,6 +4,7 @@ package ours
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -44,6 +45,7 @@ func Works(ctx context.Context) (job.Works, error) {
 	for name, work := range map[string]func(context.Context, task) (job.Reply, error){
 		"loop": c.loop, "fanout": c.fanOut, "pause": c.pause, "chat": c.chat, "transcript": c.transcript,
 		"open": c.open, "park": c.park, "crowd": c.crowd, "wait": waitOnModel,
+		"unmarshal": unmarshal, "calls": calls, "rounds": rounds, "agent": agentTurns(3), "serial_agent": agentTurns(1),
 	} {
 		works[name] = func(j job.Job) (job.Reply, error) {
 			t, err := c.prepare(ctx, j)
@@ -172,4 +174,18 @@ func (c *contender) transcript(ctx context.Context, t task) (job.Reply, error) {
 		texts = append(texts, message.Text)
 	}
 	return job.Reply{Result: job.Digest(texts)}, err
+}
+
+// unmarshal times one decoding of the chat's messages by encoding/json.
+func unmarshal(ctx context.Context, t task) (job.Reply, error) {
+	snapshot, err := fermata.Inspect(t.store, chatThread).State(ctx)
+	if err != nil {
+		return job.Reply{}, err
+	}
+	var messages []llm.Message
+	seconds, err := t.Time(func() error { return json.Unmarshal(snapshot.State["messages"], &messages) })
+	if err != nil {
+		return job.Reply{}, err
+	}
+	return job.Reply{Seconds: seconds, Result: messages[len(messages)-1].Text}, nil
 }

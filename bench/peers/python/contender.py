@@ -18,7 +18,10 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Annotated, Any, TypedDict
 
+from langchain.agents import create_agent
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres import PostgresSaver
@@ -143,6 +146,45 @@ def plain_chat(snapshot_frequency: int) -> Chat:
     )
 
 
+def square(n: int) -> int:
+    """Square a number."""
+    return n * n
+
+
+class ScriptedModel(BaseChatModel):  # type: ignore[misc]
+    """Has 1, 2 and 3 squared, so many in a reply, and then says the results."""
+
+    at_once: int
+
+    @property
+    def _llm_type(self) -> str:
+        return "scripted"
+
+    def bind_tools(self, *_: Any, **__: Any) -> Any:
+        return self
+
+    def _generate(self, messages: list[Any], *_: Any, **__: Any) -> Any:
+        results = [m.content for m in messages if m.type == "tool"]
+        wanted = range(len(results) + 1, min(len(results) + self.at_once, 3) + 1)
+        calls = [{"id": f"call_{n}", "name": "square", "args": {"n": n}} for n in wanted]
+        reply = AIMessage("" if calls else " ".join(results), tool_calls=calls)
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+@dataclass(frozen=True)
+class Agent:
+    """Builds LangChain's agent in the way that a StateGraph is built."""
+
+    at_once: int
+
+    def __call__(self) -> "Agent":
+        return self
+
+    def compile(self, checkpointer: Any) -> Any:
+        model = ScriptedModel(at_once=self.at_once)
+        return create_agent(model, [square], checkpointer=checkpointer)
+
+
 class Contender:
     """Keeps savers open and graphs compiled from job to job, as a service would."""
 
@@ -198,6 +240,14 @@ class Contender:
         seconds, final = self.time_runs(build_gate, job, *inputs)
         return {"seconds": seconds, "result": final["answer"]}
 
+    def agent(self, job: Job, at_once: int = 3) -> Reply:
+        said = {"messages": [{"role": "user", "content": "square these"}]}
+        seconds, final = self.time_runs(Agent(at_once), job, said)
+        return {"seconds": seconds, "result": "|".join(m.content for m in final["messages"])}
+
+    def serial_agent(self, job: Job) -> Reply:
+        return self.agent(job, at_once=1)
+
     def chat(self, job: Job) -> Reply:
         graph, config, last = self.graph(self.style.build, job), job.config("chat"), None
 
@@ -223,6 +273,7 @@ class Contender:
             "result": f"LangGraph {version('langgraph')}"
             f" (SQLite saver {version('langgraph-checkpoint-sqlite')},"
             f" PostgreSQL saver {version('langgraph-checkpoint-postgres')})"
+            f" and LangChain {version('langchain')}"
             f" on Python {platform.python_version()}"
         }
 
