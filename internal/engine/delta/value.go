@@ -62,8 +62,9 @@ func (k keyed) json() json.RawMessage {
 
 // appendOps spells out each element, since plain JSON would lose the keys.
 func (k keyed) appendOps(ops []Op, field string) []Op {
-	ops = whole("[]").appendOps(ops, field)
-	for _, entry := range k.elements() {
+	elements := k.elements()
+	ops = slices.Grow(whole("[]").appendOps(ops, field), len(elements))
+	for _, entry := range elements {
 		ops = append(ops, Op{Field: field, Kind: Upsert, Key: entry.Key, Value: entry.Value})
 	}
 	return ops

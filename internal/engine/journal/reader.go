@@ -31,10 +31,11 @@ func (r Reader) Head(ctx context.Context, thread store.Thread) (*Machine, error)
 }
 
 // loadForward folds each record as it is read, from where the summary says to
-// start, and so holds no more than a page of them. If that does not lead to the
+// start, and so holds no more than two pages of them. If that does not lead to the
 // head it returns nil, and reading backwards must find the origin or the damage.
 func (r Reader) loadForward(ctx context.Context, thread store.Thread) (last *Machine, err error) {
-	if thread.Snapshot <= 0 {
+	const maxRecords = 1 << 22 // a damaged summary must not have us page through a void
+	if thread.Snapshot <= 0 || thread.Head-thread.Snapshot > maxRecords {
 		return nil, nil
 	}
 	err = r.forward(ctx, thread.Snapshot, thread.Head, func(m *Machine, _ *Action, e *entry) bool {
@@ -202,11 +203,9 @@ func (r Reader) FindRun(ctx context.Context, id string, head int64) (began, held
 // forward folds the journal in the order written, over every branch, and
 // calls visit after each record until that returns false. The entry is reused.
 func (r Reader) forward(ctx context.Context, first, head int64, visit func(*Machine, *Action, *entry) bool) error {
-	const page = 2048
 	var m *Machine
 	reused := new(entry)
-	for from := first; from <= head; from += page {
-		records, err := r.Store.Read(ctx, r.Thread, from, min(from+page-1, head))
+	for records, err := range r.pages(ctx, first, head) {
 		if err != nil {
 			return err
 		}
