@@ -146,7 +146,11 @@ func urlOf(listener net.Listener) string {
 
 // serveMetrics has a listener of its own, so that a scraper needs no key to the threads.
 func serveMetrics(addr string, config *server.Config) (stop func(), err error) {
-	measure, handler, err := prom.New(prom.Config{})
+	provider, handler, err := prom.NewProvider(prom.Config{})
+	if err != nil {
+		return nil, err
+	}
+	measure, err := telemetry.Metrics(telemetry.MetricConfig{Provider: provider})
 	if err != nil {
 		return nil, err
 	}
@@ -158,6 +162,7 @@ func serveMetrics(addr string, config *server.Config) (stop func(), err error) {
 		return nil, fmt.Errorf("--metrics: %w", err)
 	}
 	config.Options.Interceptors = append(config.Options.Interceptors, measure)
+	config.MeterProvider = provider
 	config.Logger.Info("serving metrics", "url", urlOf(listener)+"/metrics")
 
 	mux := http.NewServeMux()

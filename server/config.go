@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/recall"
@@ -39,6 +42,8 @@ type Config struct {
 	BundleApprovals bool
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
+	// MeterProvider measures requests and the queue. It defaults to [otel.GetMeterProvider].
+	MeterProvider metric.MeterProvider
 
 	// APIKeys are secrets that give access to everything. A client sends one in
 	// X-Api-Key, or as a bearer token.
@@ -95,6 +100,9 @@ type Limits struct {
 
 func (c Config) withDefaults() Config {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.MeterProvider == nil {
+		c.MeterProvider = otel.GetMeterProvider()
+	}
 	c.Options.LeaseTTL = cmp.Or(c.Options.LeaseTTL, journal.DefaultLeaseTTL)
 	c.StreamTTL = cmp.Or(c.StreamTTL, 10*time.Minute)
 	c.Limits = Limits{
@@ -147,6 +155,7 @@ func (c Config) validate() error {
 func (c Config) core(webhooks webhook.AllowList) core.Config {
 	return core.Config{
 		Graphs: c.Graphs, Store: c.Store, Memory: c.Memory, Options: c.Options, BundleApprovals: c.BundleApprovals, Logger: c.Logger,
+		Meter:    c.MeterProvider.Meter("github.com/fermata/fermata/server"),
 		Webhooks: webhooks, WebhookSecret: c.WebhookSecret, StreamTTL: c.StreamTTL, ThreadTTL: c.ThreadTTL,
 		Limits: core.Limits{
 			Running: c.Limits.Running, Pending: c.Limits.Pending, RunsPerThread: c.Limits.RunsPerThread, StreamBytes: c.Limits.StreamBytes,

@@ -74,10 +74,11 @@ func (s *Server) newHandler() http.Handler {
 		nativeapi.Routes(s.service),
 	))
 	mountInspector(mux)
+	handler := web.Measure(s.service.Config.Meter, mux)
 	if origins == nil {
-		return mux
+		return handler
 	}
-	return origins.Handler(mux)
+	return origins.Handler(handler)
 }
 
 // ServeHTTP implements [http.Handler].

@@ -10,7 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	exporter "go.opentelemetry.io/otel/exporters/prometheus"
-	"go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/metric"
+	sdk "go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/telemetry"
@@ -28,6 +29,21 @@ type Config struct {
 //
 // The handler does not authenticate.
 func New(config Config) (fermata.Interceptor, http.Handler, error) {
+	provider, handler, err := NewProvider(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	interceptor, err := telemetry.Metrics(telemetry.MetricConfig{Provider: provider})
+	if err != nil {
+		return nil, nil, err
+	}
+	return interceptor, handler, nil
+}
+
+// NewProvider is like [New], but returns the provider itself. Give it to both
+// [telemetry.Metrics] and a server's Config, and the handler also shows the
+// server's requests and queue.
+func NewProvider(config Config) (metric.MeterProvider, http.Handler, error) {
 	registry := config.Registry
 	if registry == nil {
 		registry = prometheus.NewRegistry()
@@ -37,9 +53,5 @@ func New(config Config) (fermata.Interceptor, http.Handler, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("prom: %w", err)
 	}
-	interceptor, err := telemetry.Metrics(telemetry.MetricConfig{Provider: metric.NewMeterProvider(metric.WithReader(reader))})
-	if err != nil {
-		return nil, nil, err
-	}
-	return interceptor, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), nil
+	return sdk.NewMeterProvider(sdk.WithReader(reader)), promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), nil
 }

@@ -4,6 +4,8 @@ import (
 	"log/slog"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/recall"
 	"github.com/fermata/fermata/server/internal/webhook"
@@ -19,6 +21,7 @@ type Config struct {
 	Options         fermata.Options
 	BundleApprovals bool
 	Logger          *slog.Logger
+	Meter           metric.Meter
 
 	Webhooks      webhook.AllowList
 	WebhookSecret string
