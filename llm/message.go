@@ -26,6 +26,8 @@ const (
 	StopLength Stop = "length"
 	// StopRefusal means that the model, or a filter in front of it, declined.
 	StopRefusal Stop = "refusal"
+	// StopCancelled means that the reply was stopped while it was being written.
+	StopCancelled Stop = "cancelled"
 )
 
 // Message is one entry in a conversation.

@@ -30,6 +30,9 @@ type Tool struct {
 	// Graph, if set, is a graph that Run calls. An agent draws it as a subgraph,
 	// and gives it a share of its budget.
 	Graph fermata.AnyGraph
+	// Sequential makes an agent run the calls of such tools in one reply one at
+	// a time and in order. Other calls run side by side.
+	Sequential bool
 
 	schemaErr error
 }
