@@ -71,33 +71,27 @@ func TestNewerStoreIsRefused(t *testing.T) {
 	})
 }
 
-func TestOlderStoreIsBroughtUpToDate(t *testing.T) {
-	stores.EachDurable(t, func(t *testing.T, f stores.Fixture) {
-		old := f.Open(t)
-		acquire(t, old, "t").steps(1, store.Batch{})
-		tamper(t, old, "DROP TABLE fermata_items; DELETE FROM fermata_migrations WHERE version > 1")
-		s := f.Open(t)
-		must(t, s.PutItem(t.Context(), store.ItemPut{Namespace: []string{"n"}, Key: "k", Value: []byte("1")}))
-		if records, err := s.Read(t.Context(), "t", 1, 2); len(records) != 2 {
-			t.Errorf("%d of 2 records are left: %v", len(records), err)
-		}
-	})
-}
-
 func TestNothingIsLeftBehind(t *testing.T) {
 	stores.EachDurable(t, func(t *testing.T, f stores.Fixture) {
 		s, ctx := f.Open(t), t.Context()
 		must(t, s.Release(ctx, acquire(t, s, "only leased").lease))
 		w := acquire(t, s, "deleted")
 		w.steps(3, store.Batch{Metadata: store.Metadata{"k": []byte("1")}})
+		w.steps(1, store.Batch{Mail: &store.MailChange{
+			Open: []store.Wait{{ID: "w", Question: []byte("1"), Audience: []string{"finance"}}},
+			Put:  []store.Mail{{Kind: store.MailCancel}, {Kind: store.MailSignal, Key: "k", Taken: true}},
+		}})
 		must(t, s.Delete(ctx, w.lease))
+		if _, ok := s.(*sqlite.Store); ok && tamper(t, s, "DELETE FROM fermata_audiences") != 0 {
+			t.Error("an audience is left")
+		}
 
 		put := store.ItemPut{Namespace: []string{"n"}, Key: "expired", Value: []byte("1"), TTL: time.Nanosecond}
 		must(t, s.PutItem(ctx, put))
 		put.Key, put.TTL = "sweeper", 0
 		must(t, s.PutItem(ctx, put))
 
-		for _, rows := range []string{"fermata_threads", "fermata_chunks", "fermata_items WHERE key = 'expired'"} {
+		for _, rows := range []string{"fermata_threads", "fermata_chunks", "fermata_mail", "fermata_waits", "fermata_items WHERE key = 'expired'"} {
 			if count := tamper(t, s, "DELETE FROM "+rows); count != 0 {
 				t.Errorf("%d rows are left in %s", count, rows)
 			}

@@ -19,6 +19,8 @@ var (
 	ErrCorrupt = errors.New("stored data is damaged")
 	// ErrNewerFormat means that a later release wrote the data.
 	ErrNewerFormat = errors.New("written by a newer version of Fermata; upgrade to read it")
+	// ErrKey means that data is encrypted with a key that the store was not given.
+	ErrKey = errors.New("missing or wrong encryption key")
 	// ErrClosed means that the store has been closed.
 	ErrClosed = errors.New("store is closed")
 )

@@ -2,14 +2,16 @@ package postgres
 
 import (
 	"context"
+	"errors"
 
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/internal/chunk"
 	"github.com/fermata/fermata/store/internal/contract"
+	"github.com/fermata/fermata/store/internal/mailbox"
 )
 
-// Each append is one statement, so one round trip. Its update of the thread's
-// row is the fence, and it touches no row if the lease or the head is wrong.
+// An append that does not concern the mailbox is one statement, so one round trip.
+// Its update of the thread's row is the fence, and it touches no row if the lease or the head is wrong.
 const (
 	// appendStep adds one chunk and nothing else, as a synchronous step does.
 	appendStep = `
@@ -32,9 +34,10 @@ const (
 				stamp      = CASE WHEN $9 THEN $13::text ELSE stamp END,
 				interrupts = CASE WHEN $9 THEN nullif($14::bytea, '') ELSE interrupts END,
 				deadline   = CASE WHEN $9 THEN $15::timestamptz ELSE deadline END,
+				sees_mail  = CASE WHEN $9 THEN $19::boolean ELSE sees_mail END,
 				metadata   = coalesce((metadata - $18::text[]) || $16::jsonb, metadata),
 				labels     = coalesce((coalesce(labels, '{}') - $18::text[]) || $17::text::jsonb, labels)
-			WHERE id = $1 AND token = $2 AND ($3::bigint = 0 OR head IN (0, $3::bigint - 1))
+			WHERE id = $1 AND token = $2 AND ($3::bigint = 0 OR head IN (0, $3::bigint - 1)) AND ($20::boolean OR unread + waits = 0)
 			RETURNING key
 		), chunks AS (
 			INSERT INTO fermata_chunks SELECT key, c.* FROM thread, unnest($5::bigint[], $6::bigint[], $7::bytea[]) c
@@ -67,25 +70,59 @@ func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch
 }
 
 func (s *Store) apply(ctx context.Context, lease store.Lease, batch store.Batch) (applied bool, err error) {
-	chunks := chunk.Pack(batch.Records)
+	chunks, reach := chunk.Pack(batch.Records), mailbox.ReachOf(batch)
 	first, last := contract.Span(batch.Records)
-	if len(chunks) == 1 && first > 1 && batch.Summary == nil && len(batch.Metadata) == 0 && !batch.Release {
+	if len(chunks) == 1 && first > 1 && batch.Summary == nil && len(batch.Metadata) == 0 && !batch.Release && reach == mailbox.Never {
 		tag, err := s.pool.Exec(ctx, s.sql(appendStep), s.fixed, lease.Thread, lease.Token, first, last, chunks[0].Data)
 		if err != nil || tag.RowsAffected() > 0 {
 			return err == nil, err
 		}
 		// These may yet be the first records of a thread that begins above 1.
 	}
+	args := s.batchArgs(lease, batch, chunks)
+	if reach != mailbox.Always {
+		tag, err := s.pool.Exec(ctx, s.sql(appendBatch), append(append([]any{s.fixed}, args...), reach == mailbox.Never)...)
+		if err != nil || tag.RowsAffected() > 0 || reach == mailbox.Never {
+			return tag.RowsAffected() > 0, err
+		}
+	}
+	err = s.transact(ctx, func(t *tx) error {
+		j := t.lock(lockIfThere, lease.Thread)
+		diff, err := mailbox.Apply(func(selection mailbox.Selection) (mailbox.Rows, error) {
+			rows, err := j.pick(selection)
+			if err == nil && (j.token != lease.Token || !contract.Follows(batch.Records, j.head)) {
+				err = errUnchanged
+			}
+			return rows, err
+		}, batch)
+		if err == nil {
+			t.queue(appendBatch, append(args, true)...)
+			j.save(diff)
+		}
+		return err
+	})
+	if errors.Is(err, errUnchanged) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// batchArgs returns the arguments of appendBatch but for the last, which says that the
+// mailbox need not be empty.
+func (s *Store) batchArgs(lease store.Lease, batch store.Batch, chunks []chunk.Chunk) []any {
 	var summary store.Summary
 	if batch.Summary != nil {
 		summary = *batch.Summary
 	}
+	first, last := contract.Span(batch.Records)
 	firsts, lasts, data := columns(chunks)
 	patch := encodePatch(batch.Metadata)
-	tag, err := s.pool.Exec(ctx, s.sql(appendBatch), s.fixed, lease.Thread, lease.Token, first, last, firsts, lasts, data, batch.Release,
-		batch.Summary != nil, summary.Graph, string(summary.Status), summary.Snapshot, summary.Stamp, summary.Interrupts, timestamp(summary.Deadline),
-		patch.values, patch.labels, patch.keys)
-	return tag.RowsAffected() > 0, err
+	return []any{
+		lease.Thread, lease.Token, first, last, firsts, lasts, data, batch.Release,
+		batch.Summary != nil, summary.Graph, string(summary.Status), summary.Snapshot, summary.Stamp,
+		s.keys.Seal(summary.Interrupts, contract.InterruptsPlace(lease.Thread)...), timestamp(summary.Deadline),
+		patch.values, patch.labels, patch.keys, batch.Mail != nil,
+	}
 }
 
 func columns(chunks []chunk.Chunk) (firsts, lasts []int64, data [][]byte) {

@@ -50,6 +50,7 @@ func conform(t *testing.T, pool *pgxpool.Pool) {
 		return s
 	}
 	storetest.Run(t, func(t *testing.T) store.Store { return fresh(t) })
+	storetest.RunMailbox(t, func(t *testing.T) store.Store { return fresh(t) })
 	storetest.RunItems(t, func(t *testing.T) store.Items { return fresh(t) })
 }
 

@@ -23,11 +23,11 @@ func (s *Store) Acquire(ctx context.Context, lease store.Lease) (thread store.Th
 		return thread, err
 	}
 	err = s.use(func() error {
-		thread, err = scanThread(s.pool.QueryRow(ctx, s.sql(`
+		thread, err = s.scanThread(s.pool.QueryRow(ctx, s.sql(`
 			INSERT INTO fermata_threads AS t (id, token, expires) SELECT $1::text, $2::text, `+expiry+` FROM `+unsynced+`
 			ON CONFLICT (id) DO UPDATE SET token = $2, expires = `+expiry+`
 			WHERE t.token IS NULL OR t.token = $2 OR t.expires <= clock_timestamp()
-			RETURNING `+threadColumns), s.fixed, lease.Thread, lease.Token, lease.TTL.Microseconds()))
+			RETURNING `+acquiredColumns), s.fixed, lease.Thread, lease.Token, lease.TTL.Microseconds()))
 		return ifNoRows(err, store.ErrBusy)
 	})
 	return thread, contract.Fail(lease.Thread, err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/internal/contract"
+	"github.com/fermata/fermata/store/internal/mailbox"
 )
 
 // List implements [store.Store].
@@ -15,34 +16,51 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 	if err := contract.CheckFilter(&filter); err != nil {
 		return page, err
 	}
-	q := query{text: s.sql(" FROM fermata_threads WHERE created IS NOT NULL"), args: []any{s.varied}}
+	q := query{args: []any{s.varied}}
 	q.add(len(filter.IDs) > 0, " AND id = ANY($%d::text[])", filter.IDs)
 	q.add(filter.Graph != "", " AND graph = $%d", filter.Graph)
 	q.add(len(filter.Statuses) > 0, " AND status = ANY($%d::text[])", contract.Texts(filter.Statuses))
 	q.add(len(filter.Metadata) > 0, " AND labels @> $%d::text::jsonb", encodeLabels(filter.Metadata))
-	q.add(!filter.DueBy.IsZero(), " AND deadline <= $%d", filter.DueBy)
 	q.add(!filter.UpdatedBefore.IsZero(), " AND updated < $%d", filter.UpdatedBefore)
 	q.add(filter.AfterID != "", " AND id > $%d", filter.AfterID)
-	if filter.Asking {
-		q.text += " AND interrupts IS NOT NULL"
-	}
+	s.addWaiting(&q, filter)
 	err = s.use(func() error {
 		if filter.Count {
-			if err := s.pool.QueryRow(ctx, "SELECT count(*)"+q.text, q.args...).Scan(&page.Total); err != nil {
+			if err := s.pool.QueryRow(ctx, s.sql("SELECT count(*) FROM fermata_threads WHERE created IS NOT NULL")+q.text, q.args...).Scan(&page.Total); err != nil {
 				return err
 			}
 		}
 		_, order := contract.OrderBy(filter)
 		q.text += " ORDER BY " + order
 		q.page(filter.Offset, filter.Limit)
-		rows, _ := s.pool.Query(ctx, "SELECT "+threadColumns+q.text, q.args...)
+		rows, _ := s.pool.Query(ctx, s.sql(s.selectThreads())+q.text, q.args...)
 		page.Threads, err = pgx.AppendRows(page.Threads, rows, func(row pgx.CollectableRow) (store.Thread, error) {
-			thread, err := scanThread(row)
+			thread, err := s.scanThread(row)
 			return thread, contract.Fail(thread.ID, err)
 		})
 		return err
 	})
 	return page, err
+}
+
+// addWaiting adds the conditions that a thread can meet by its summary or by its mailbox.
+func (s *Store) addWaiting(q *query, f store.Filter) {
+	due, asking := !f.DueBy.IsZero(), " AND (interrupts IS NOT NULL OR questions > 0)"
+	if s.firstRelease {
+		asking = " AND interrupts IS NOT NULL"
+		q.add(due, " AND deadline <= $%d", f.DueBy)
+		q.add(len(f.Audience) > 0, " AND id = $%d", "")
+	} else {
+		q.add(due, " AND (deadline <= $%d AND NOT sees_mail", f.DueBy)
+		q.add(due, " OR mail_due <= $%d)", mailbox.DueBy(f.DueBy).UnixMicro())
+		if len(f.Audience) > 0 {
+			q.text += s.sql(" AND id IN (SELECT thread FROM fermata_waits WHERE settled = 0 AND question IS NOT NULL")
+			q.add(true, " AND audience ?| $%d::text[])", f.Audience)
+		}
+	}
+	if f.Asking {
+		q.text += asking
+	}
 }
 
 // query builds a statement. Its first argument is the mode.

@@ -20,8 +20,10 @@ import (
 
 	"github.com/fermata/fermata/internal/migrate"
 	"github.com/fermata/fermata/internal/migrate/pgmigrate"
+	"github.com/fermata/fermata/internal/seal"
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/internal/contract"
+	"github.com/fermata/fermata/store/internal/watch"
 )
 
 //go:embed migrations
@@ -40,7 +42,7 @@ type Config struct {
 	MustExist bool
 }
 
-// Store is a [store.Store] and a [store.Items] in PostgreSQL.
+// Store is a [store.Store], a [store.Mailbox] and a [store.Items] in PostgreSQL.
 // Make one with [Open] or [New].
 type Store struct {
 	pool     *pgxpool.Pool
@@ -49,6 +51,13 @@ type Store struct {
 	// fixed is the mode for statements with one best plan, and varied for those
 	// that must be planned for their arguments.
 	fixed, varied pgx.QueryExecMode
+	// pipelines means that fixed is the pool's own mode, the only one that pgx will
+	// send a batch in.
+	pipelines bool
+	// firstRelease means that the tables have no mailbox, as only reading allows.
+	firstRelease bool
+	keys         *seal.Keyring
+	watches      watch.Hub
 	// pgvector is the quoted schema of that extension, if it is installed.
 	pgvector  string
 	qualified sync.Map // see sql
@@ -77,6 +86,7 @@ func Open(ctx context.Context, url string, config Config) (*Store, error) {
 // New is [Open] on the caller's pool, which stays the caller's to close.
 func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Store, error) {
 	s := &Store{pool: pool, schema: config.Schema}
+	s.watches.Poll = s.lastMail
 	if err := s.setUp(ctx, config); err != nil {
 		return nil, fmt.Errorf("open PostgreSQL store: %w", err)
 	}
@@ -106,7 +116,7 @@ func (s *Store) inspect(ctx context.Context, conn *pgx.Conn) (err error) {
 	if s.fixed, err = safeMode(ctx, conn, config); err != nil {
 		return err
 	}
-	s.varied = unprepared(config)
+	s.varied, s.pipelines = unprepared(config), s.fixed == config.DefaultQueryExecMode
 	err = conn.QueryRow(ctx, `
 		SELECT coalesce(nullif($1::text, ''), current_schema(), ''), coalesce((
 			SELECT extnamespace::regnamespace::text FROM pg_extension
@@ -128,6 +138,7 @@ func (s *Store) Schema() string { return s.schema }
 
 // Close closes the pool if [Open] made it. Later calls fail with [store.ErrClosed].
 func (s *Store) Close() error {
+	s.watches.Close()
 	if !s.closed.Swap(true) && s.ownsPool {
 		s.pool.Close()
 	}

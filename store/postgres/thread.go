@@ -13,10 +13,27 @@ import (
 
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/internal/contract"
+	"github.com/fermata/fermata/store/internal/mailbox"
 )
 
-const threadColumns = `id, head, graph, status, snapshot, stamp, interrupts, deadline, metadata::text,
-	coalesce(expires > clock_timestamp(), false), created, updated`
+const (
+	summaryColumns = `id, head, graph, status, snapshot, stamp, interrupts, deadline, metadata::text,
+		coalesce(expires > clock_timestamp(), false), created, updated, `
+	// acquiredColumns leaves out the questions, which is the last column.
+	acquiredColumns = summaryColumns + mailbox.StandingColumns + ", NULL::bytea[]"
+)
+
+// selectThreads begins a query for scanThread, up to a condition that can be added to.
+func (s *Store) selectThreads() string {
+	const from = " FROM fermata_threads t WHERE created IS NOT NULL"
+	if s.firstRelease {
+		return "SELECT " + summaryColumns + mailbox.NoStanding + ", NULL::bytea[]" + from
+	}
+	return "SELECT " + summaryColumns + mailbox.StandingColumns + `, CASE WHEN questions > 0 THEN ARRAY(
+		SELECT ARRAY[convert_to(w.id, 'UTF8'), question] FROM fermata_waits w
+		WHERE thread = t.id AND w.id <> '' AND settled = 0 AND question IS NOT NULL ORDER BY since, w.id
+	) END` + from
+}
 
 // Get implements [store.Store].
 func (s *Store) Get(ctx context.Context, thread string) (found store.Thread, err error) {
@@ -24,24 +41,49 @@ func (s *Store) Get(ctx context.Context, thread string) (found store.Thread, err
 		return found, err
 	}
 	err = s.use(func() error {
-		found, err = scanThread(s.pool.QueryRow(ctx, s.sql("SELECT "+threadColumns+" FROM fermata_threads WHERE id = $1 AND created IS NOT NULL"), s.fixed, thread))
+		found, err = s.scanThread(s.pool.QueryRow(ctx, s.sql(s.selectThreads()+" AND id = $1"), s.fixed, thread))
 		return ifNoRows(err, store.ErrNotFound)
 	})
 	return found, contract.Fail(thread, err)
 }
 
-func scanThread(row pgx.Row) (t store.Thread, err error) {
+func (s *Store) scanThread(row pgx.Row) (t store.Thread, err error) {
 	var (
 		metadata                   string
 		deadline, created, updated pgtype.Timestamptz
+		standing                   mailbox.Standing
+		questions                  pgtype.FlatArray[[]byte]
 	)
-	err = row.Scan(&t.ID, &t.Head, &t.Graph, (*string)(&t.Status), &t.Snapshot, &t.Stamp, &t.Interrupts, &deadline, &metadata, &t.Leased, &created, &updated)
+	err = row.Scan(slices.Concat(
+		[]any{&t.ID, &t.Head, &t.Graph, (*string)(&t.Status), &t.Snapshot, &t.Stamp, &t.Interrupts, &deadline, &metadata, &t.Leased, &created, &updated},
+		standing.Fields(), []any{&questions})...)
 	if err != nil || !created.Valid {
 		return store.Thread{ID: t.ID}, err
 	}
 	t.Deadline, t.Created, t.Updated = deadline.Time.UTC(), created.Time.UTC(), updated.Time.UTC()
+	standing.Describe(&t)
+	if t.Interrupts, err = s.interrupts(t, questions); err != nil {
+		return t, err
+	}
 	t.Metadata, err = contract.DecodeMetadata(metadata)
 	return t, err
+}
+
+// interrupts returns a thread's Interrupts, given the ID and the question of each of its
+// unsettled questions in turn.
+func (s *Store) interrupts(t store.Thread, pairs [][]byte) ([]byte, error) {
+	if len(pairs) == 0 {
+		return s.keys.Open(t.Interrupts, contract.InterruptsPlace(t.ID)...)
+	}
+	var questions [][]byte
+	for pair := range slices.Chunk(pairs, 2) {
+		question, err := s.keys.Open(pair[1], contract.QuestionPlace(t.ID, string(pair[0]))...)
+		if err != nil {
+			return nil, err
+		}
+		questions = append(questions, question)
+	}
+	return mailbox.Interrupts(questions), nil
 }
 
 // timestamp makes null of the zero time.

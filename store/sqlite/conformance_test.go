@@ -37,6 +37,10 @@ func TestConformance(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) store.Store { return open(t, tempPath(t)) })
 }
 
+func TestMailbox(t *testing.T) {
+	storetest.RunMailbox(t, func(t *testing.T) store.Store { return open(t, tempPath(t)) })
+}
+
 func TestItems(t *testing.T) {
 	storetest.RunItems(t, func(t *testing.T) store.Items { return open(t, tempPath(t)) })
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/internal/chunk"
 	"github.com/fermata/fermata/store/internal/contract"
+	"github.com/fermata/fermata/store/internal/mailbox"
 )
 
 // Append implements [store.Store].
@@ -13,16 +14,16 @@ func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch
 	if err := contract.CheckAppend(lease, batch); err != nil {
 		return err
 	}
-	chunks := chunk.Pack(batch.Records)
+	chunks, reach := chunk.Pack(batch.Records), mailbox.ReachOf(batch)
 	return contract.Fail(lease.Thread, s.writer.do(ctx, durable, func(tx *statements) error {
-		if len(chunks) == 1 && chunks[0].First > 1 && len(batch.Metadata) == 0 {
-			if added, err := extend(tx, lease, chunks[0]); err != nil {
+		if len(chunks) == 1 && chunks[0].First > 1 && len(batch.Metadata) == 0 && reach != mailbox.Always {
+			if added, err := extend(tx, lease, chunks[0], reach); err != nil {
 				return err
 			} else if added {
-				return journal{tx: tx, id: lease.Thread, exists: true}.update(batch)
+				return journal{tx: tx, id: lease.Thread, exists: true, keys: s.keys}.update(batch)
 			}
 		}
-		j, err := openJournal(tx, lease.Thread)
+		j, err := s.openJournal(tx, lease.Thread)
 		if err != nil {
 			return err
 		}
@@ -34,6 +35,9 @@ func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch
 			}
 			return refusal{contract.Refusal(batch.Records, stored, held)}
 		}
+		if err := j.applyMail(batch); err != nil {
+			return err
+		}
 		if err := j.Insert(chunks); err != nil {
 			return err
 		}
@@ -42,13 +46,13 @@ func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch
 }
 
 // extend is the usual append in one statement, which is much cheaper than a
-// query and an insert. If the lease or the head is wrong, the chunk's thread is
-// null and the row is ignored.
-func extend(tx *statements, lease store.Lease, c chunk.Chunk) (added bool, err error) {
+// query and an insert. If the lease or the head is wrong, or the mailbox is
+// concerned, the chunk's thread is null and the row is ignored.
+func extend(tx *statements, lease store.Lease, c chunk.Chunk, reach mailbox.Reach) (added bool, err error) {
 	return tx.change(`
 		INSERT OR IGNORE INTO fermata_chunks
-		VALUES ((SELECT key FROM fermata_threads WHERE id = ?1 AND token = ?2 AND `+headColumn+` = ?3 - 1), ?3, ?4, ?5)`,
-		lease.Thread, lease.Token, c.First, c.Last, c.Data)
+		VALUES ((SELECT key FROM fermata_threads WHERE id = ?1 AND token = ?2 AND `+headColumn+` = ?3 - 1 AND (?6 OR unread + waits = 0)), ?3, ?4, ?5)`,
+		lease.Thread, lease.Token, c.First, c.Last, c.Data, reach == mailbox.Never)
 }
 
 // Read implements [store.Store].
@@ -116,6 +120,9 @@ func (s *Store) Delete(ctx context.Context, lease store.Lease) error {
 	}
 	return s.fenced(ctx, lease, durable, func(j journal) error {
 		if err := j.unlabel(); err != nil {
+			return err
+		}
+		if err := j.dropMailbox(); err != nil {
 			return err
 		}
 		if err := j.Drop(j.head + 1); err != nil {

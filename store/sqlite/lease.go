@@ -6,8 +6,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/fermata/fermata/internal/seal"
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/internal/contract"
+	"github.com/fermata/fermata/store/internal/mailbox"
 )
 
 // Acquire implements [store.Store].
@@ -27,7 +29,7 @@ func (s *Store) Acquire(ctx context.Context, lease store.Lease) (store.Thread, e
 		if !taken {
 			return refusal{store.ErrBusy}
 		}
-		if thread, err = getThread(tx, lease.Thread); errors.Is(err, store.ErrNotFound) {
+		if thread, _, err = s.getThread(tx, lease.Thread); errors.Is(err, store.ErrNotFound) {
 			thread, err = store.Thread{ID: lease.Thread}, nil
 		}
 		return err
@@ -68,7 +70,7 @@ func (s *Store) Release(ctx context.Context, lease store.Lease) error {
 // fenced commits a change to a thread if the lease on it is good.
 func (s *Store) fenced(ctx context.Context, lease store.Lease, durability durability, change func(journal) error) error {
 	return contract.Fail(lease.Thread, s.writer.do(ctx, durability, func(tx *statements) error {
-		j, err := openJournal(tx, lease.Thread)
+		j, err := s.openJournal(tx, lease.Thread)
 		if err != nil {
 			return err
 		}
@@ -85,12 +87,14 @@ type journal struct {
 	key, head int64
 	id, token string
 	exists    bool
+	tally     mailbox.Tally
+	keys      *seal.Keyring
 }
 
-func openJournal(tx *statements, thread string) (journal, error) {
-	j := journal{tx: tx, id: thread}
-	err := tx.row("SELECT key, "+headColumn+", token, created IS NOT NULL FROM fermata_threads WHERE id = ?", thread).
-		Scan(&j.key, &j.head, &j.token, &j.exists)
+func (s *Store) openJournal(tx *statements, thread string) (journal, error) {
+	j := journal{tx: tx, id: thread, keys: s.keys}
+	err := tx.row("SELECT key, "+headColumn+", token, created IS NOT NULL, "+mailbox.TallyColumns+" FROM fermata_threads WHERE id = ?", thread).
+		Scan(append([]any{&j.key, &j.head, &j.token, &j.exists}, j.tally.Fields()...)...)
 	if errors.Is(err, sql.ErrNoRows) {
 		return j, nil
 	}

@@ -5,9 +5,11 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/internal/contract"
+	"github.com/fermata/fermata/store/internal/mailbox"
 )
 
 // few is the most matches that a list gathers and sorts. With more, it is
@@ -20,57 +22,98 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 	if err := contract.CheckFilter(&filter); err != nil {
 		return page, err
 	}
-	err = s.read(ctx, func() error {
-		tx, err := s.readers.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
-		if err != nil {
-			return err
-		}
-		defer tx.Rollback()
-		page, err = list(ctx, tx, filter)
+	err = s.snapshot(ctx, func(tx *sql.Tx) error {
+		page, err = s.list(ctx, tx, filter)
 		return err
 	})
 	return page, err
 }
 
-// condition is part of a filter, with one parameter at most.
+// snapshot runs look in a transaction that only reads.
+func (s *Store) snapshot(ctx context.Context, look func(*sql.Tx) error) error {
+	return s.read(ctx, func() error {
+		tx, err := s.readers.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback()
+		return look(tx)
+	})
+}
+
+// condition is part of a filter. Its test and its keys take the same arguments.
 type condition struct {
 	test string // holds for a matching row of fermata_threads
 	keys string // selects the keys of the matches from an index
 	args []any
 }
 
-func conditions(f store.Filter) (all []condition) {
+// indexed returns a condition that an index of fermata_threads serves.
+func indexed(index, test string, args ...any) condition {
+	return condition{test, "SELECT key FROM fermata_threads INDEXED BY fermata_threads_" + index + " WHERE created IS NOT NULL AND " + test, args}
+}
+
+func (c condition) or(other condition) condition {
+	return condition{"(" + c.test + " OR " + other.test + ")", c.keys + " UNION " + other.keys, slices.Concat(c.args, other.args)}
+}
+
+func (s *Store) conditions(f store.Filter) (all []condition) {
 	add := func(set bool, index, test string, args ...any) {
-		if !set {
-			return
+		if set {
+			all = append(all, indexed(index, test, args...))
 		}
-		keys := "SELECT key FROM fermata_threads INDEXED BY fermata_threads_" + index + " WHERE created IS NOT NULL AND " + test
-		all = append(all, condition{test, keys, args})
 	}
-	// SQLite uses a partial index only if the query repeats its condition.
-	const waiting = "(interrupts IS NOT NULL OR deadline IS NOT NULL) AND "
 	add(len(f.IDs) > 0, "id", "id IN (SELECT value FROM json_each(?))", jsonArray(f.IDs))
 	for key, value := range f.Metadata {
 		const labelled = "SELECT thread FROM fermata_labels WHERE label = ?"
 		label := contract.LabelOf(key, value)
 		all = append(all, condition{"EXISTS (" + labelled + " AND thread = key)", labelled, []any{label[:]}})
 	}
-	add(!f.DueBy.IsZero(), "deadline", waiting+"deadline <= ?", f.DueBy.UnixMicro())
-	add(f.Asking, "deadline", waiting+"interrupts IS NOT NULL")
-	add(len(f.Statuses) > 0, "status", "status IN (SELECT value FROM json_each(?))", jsonArray(contract.Texts(f.Statuses)))
+	all = append(all, s.waitingConditions(f)...)
+	add(len(f.Statuses) > 0, "status", "status IN (SELECT value FROM json_each(?))", jsonArray(f.Statuses))
 	add(!f.UpdatedBefore.IsZero(), "updated", "updated < ?", f.UpdatedBefore.UnixMicro())
 	add(f.Graph != "", "status", "graph = ?", f.Graph)
 	add(f.AfterID != "", "id", "id > ?", f.AfterID)
 	return all
 }
 
-func jsonArray(texts []string) string {
-	encoded, _ := json.Marshal(texts) //nolint:errchkjson // strings always encode
+// waitingConditions returns those that a thread can meet by its summary or by its mailbox.
+func (s *Store) waitingConditions(f store.Filter) (all []condition) {
+	// SQLite uses a partial index only if the query repeats its condition.
+	summary := func(test string, args ...any) condition {
+		return indexed("deadline", "(interrupts IS NOT NULL OR deadline IS NOT NULL) AND "+test, args...)
+	}
+	mail := func(test string, args ...any) condition {
+		return indexed("mail", "(questions > 0 OR mail_due IS NOT NULL) AND "+test, args...)
+	}
+	const addressed = "fermata_audiences WHERE name IN (SELECT value FROM json_each(?))"
+	audience := condition{"EXISTS (SELECT 1 FROM " + addressed + " AND thread = fermata_threads.key)", "SELECT DISTINCT thread FROM " + addressed, []any{jsonArray(f.Audience)}}
+	due, asking := summary("deadline <= ?", f.DueBy.UnixMicro()), summary("interrupts IS NOT NULL")
+	if s.firstRelease {
+		audience = indexed("id", "id = ''")
+	} else {
+		due = summary("deadline <= ? AND NOT sees_mail", due.args...).or(mail("mail_due <= ?", mailbox.DueBy(f.DueBy).UnixMicro()))
+		asking = asking.or(mail("questions > 0"))
+	}
+	if len(f.Audience) > 0 {
+		all = append(all, audience)
+	}
+	if !f.DueBy.IsZero() {
+		all = append(all, due)
+	}
+	if f.Asking {
+		all = append(all, asking)
+	}
+	return all
+}
+
+func jsonArray[T ~string | ~int](values []T) string {
+	encoded, _ := json.Marshal(values) //nolint:errchkjson // strings and integers always encode
 	return string(encoded)
 }
 
-func list(ctx context.Context, tx *sql.Tx, f store.Filter) (page store.Page, err error) {
-	all := conditions(f)
+func (s *Store) list(ctx context.Context, tx *sql.Tx, f store.Filter) (page store.Page, err error) {
+	all := s.conditions(f)
 	rare, err := findRare(ctx, tx, all)
 	if err != nil {
 		return page, err
@@ -96,20 +139,22 @@ func list(ctx context.Context, tx *sql.Tx, f store.Filter) (page store.Page, err
 			return page, err
 		}
 	}
-	query := fmt.Sprintf("SELECT %s FROM fermata_threads %s%s ORDER BY %s LIMIT ? OFFSET ?", threadColumns, walk, where, order)
-	rows, err := tx.QueryContext(ctx, query, append(args, f.Limit, f.Offset)...)
+	rows, err := tx.QueryContext(ctx, s.selectThreads()+walk+where+" ORDER BY "+order+" LIMIT ? OFFSET ?", append(args, f.Limit, f.Offset)...)
 	if err != nil {
 		return page, err
 	}
-	defer rows.Close()
-	for rows.Next() {
-		thread, err := scanThread(rows)
-		if err != nil {
-			return store.Page{}, contract.Fail(thread.ID, err)
+	err = eachRow(rows, func(row mailbox.Row) error {
+		thread, asks, err := s.scanThread(row)
+		if asks && err == nil {
+			err = s.addQuestions(ctx, tx, &thread)
 		}
 		page.Threads = append(page.Threads, thread)
+		return contract.Fail(thread.ID, err)
+	})
+	if err != nil {
+		return store.Page{}, err
 	}
-	return page, rows.Err()
+	return page, nil
 }
 
 // findRare returns the first condition that few threads meet, or nil.

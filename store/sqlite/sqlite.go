@@ -20,8 +20,10 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/fermata/fermata/internal/migrate"
+	"github.com/fermata/fermata/internal/seal"
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/internal/contract"
+	"github.com/fermata/fermata/store/internal/watch"
 )
 
 //go:embed migrations
@@ -38,14 +40,18 @@ type Config struct {
 	MustExist bool
 }
 
-// Store is a [store.Store] and a [store.Items] in a SQLite file.
+// Store is a [store.Store], a [store.Mailbox] and a [store.Items] in a SQLite file.
 // Make one with [Open].
 type Store struct {
 	writer *writer
 	// readers is apart from shared so that callers cannot starve the store.
 	readers, shared *sql.DB
 	reads           *statements
-	closed          atomic.Bool
+	keys            *seal.Keyring
+	watches         watch.Hub
+	// firstRelease means that the tables have no mailbox, as only reading allows.
+	firstRelease bool
+	closed       atomic.Bool
 }
 
 var _ store.Store = (*Store)(nil)
@@ -91,6 +97,7 @@ func open(ctx context.Context, path string, config Config) (*Store, error) {
 	s.readers.SetMaxOpenConns(size)
 	s.readers.SetMaxIdleConns(size)
 	s.reads = &statements{db: s.readers}
+	s.watches.Poll = s.lastMail
 	return s, nil
 }
 
@@ -147,6 +154,7 @@ func (s *Store) Close() error {
 	if s.closed.Swap(true) {
 		return nil
 	}
+	s.watches.Close()
 	return errors.Join(s.shared.Close(), s.readers.Close(), s.writer.close())
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"sync"
+
+	"github.com/fermata/fermata/store/internal/mailbox"
 )
 
 // statements runs fixed SQL, preparing each text once. Its statements are
@@ -56,7 +58,39 @@ func (s *statements) query(query string, args ...any) (*sql.Rows, error) {
 	return stmt.QueryContext(context.Background(), args...)
 }
 
-func (s *statements) row(query string, args ...any) scanner {
+// each calls visit for every row of a query.
+func (s *statements) each(visit func(mailbox.Row) error, query string, args ...any) error {
+	rows, err := s.query(query, args...)
+	if err != nil {
+		return err
+	}
+	return eachRow(rows, visit)
+}
+
+func eachRow(rows *sql.Rows, visit func(mailbox.Row) error) error {
+	defer rows.Close()
+	for rows.Next() {
+		if err := visit(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// collect appends a value to found for every row of a query.
+func collect[T any](s *statements, found []T, scan func(mailbox.Row) (T, error), query string, args ...any) ([]T, error) {
+	err := s.each(func(row mailbox.Row) error {
+		value, err := scan(row)
+		found = append(found, value)
+		return err
+	}, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	return found, nil
+}
+
+func (s *statements) row(query string, args ...any) mailbox.Row {
 	stmt, err := s.prepare(query)
 	if err != nil {
 		return failedRow{err}
@@ -69,8 +103,6 @@ func (s *statements) close() {
 		_ = stmt.(*sql.Stmt).Close()
 	}
 }
-
-type scanner interface{ Scan(dest ...any) error }
 
 type failedRow struct{ err error }
 

@@ -11,45 +11,98 @@ import (
 
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/internal/contract"
+	"github.com/fermata/fermata/store/internal/mailbox"
 )
 
-const (
-	headColumn    = "max(head, coalesce((SELECT max(last_seq) FROM fermata_chunks WHERE thread = key), 0))"
-	threadColumns = "id, " + headColumn + ", graph, status, snapshot, stamp, interrupts, deadline, metadata, expires, created, updated"
-)
+const headColumn = "max(head, coalesce((SELECT max(last_seq) FROM fermata_chunks WHERE thread = key), 0))"
+
+// selectThreads begins a query for scanThread.
+func (s *Store) selectThreads() string {
+	const columns = "SELECT id, " + headColumn + ", graph, status, snapshot, stamp, interrupts, deadline, metadata, expires, created, updated, "
+	if s.firstRelease {
+		return columns + mailbox.NoStanding + " FROM fermata_threads "
+	}
+	return columns + mailbox.StandingColumns + " FROM fermata_threads "
+}
 
 // Get implements [store.Store].
 func (s *Store) Get(ctx context.Context, thread string) (found store.Thread, err error) {
 	if err := store.ValidateID(thread); err != nil {
 		return found, err
 	}
+	var asks bool
 	err = s.read(ctx, func() error {
-		found, err = getThread(s.reads, thread)
+		found, asks, err = s.getThread(s.reads, thread)
 		return err
+	})
+	if err != nil || !asks {
+		return found, contract.Fail(thread, err)
+	}
+	// A thread and its questions must be read in one transaction.
+	err = s.snapshot(ctx, func(tx *sql.Tx) error {
+		if found, _, err = s.scanThread(tx.QueryRowContext(ctx, s.selectThreads()+oneThread, thread)); err != nil {
+			return err
+		}
+		return s.addQuestions(ctx, tx, &found)
 	})
 	return found, contract.Fail(thread, err)
 }
 
-func getThread(db *statements, id string) (store.Thread, error) {
-	thread, err := scanThread(db.row("SELECT "+threadColumns+" FROM fermata_threads WHERE id = ? AND created IS NOT NULL", id))
-	if errors.Is(err, sql.ErrNoRows) {
-		return store.Thread{}, store.ErrNotFound
-	}
-	return thread, err
+const oneThread = "WHERE id = ? AND created IS NOT NULL"
+
+func (s *Store) getThread(db *statements, id string) (t store.Thread, asks bool, err error) {
+	return s.scanThread(db.row(s.selectThreads()+oneThread, id))
 }
 
-func scanThread(row scanner) (t store.Thread, err error) {
+// scanThread also reports whether the thread has questions for addQuestions.
+func (s *Store) scanThread(row mailbox.Row) (t store.Thread, asks bool, err error) {
 	var (
 		metadata string
 		expires  int64
+		standing mailbox.Standing
 	)
-	err = row.Scan(&t.ID, &t.Head, &t.Graph, (*string)(&t.Status), &t.Snapshot, &t.Stamp, &t.Interrupts,
-		(*micros)(&t.Deadline), &metadata, &expires, (*micros)(&t.Created), (*micros)(&t.Updated))
-	if err == nil {
-		t.Leased = expires > now()
-		t.Metadata, err = contract.DecodeMetadata(metadata)
+	err = row.Scan(append([]any{
+		&t.ID, &t.Head, &t.Graph, (*string)(&t.Status), &t.Snapshot, &t.Stamp, &t.Interrupts,
+		(*micros)(&t.Deadline), &metadata, &expires, (*micros)(&t.Created), (*micros)(&t.Updated),
+	}, standing.Fields()...)...)
+	if errors.Is(err, sql.ErrNoRows) {
+		return t, false, store.ErrNotFound
 	}
-	return t, err
+	if err != nil {
+		return t, false, err
+	}
+	t.Leased = expires > now()
+	standing.Describe(&t)
+	if t.Interrupts, err = s.keys.Open(t.Interrupts, contract.InterruptsPlace(t.ID)...); err != nil {
+		return t, false, err
+	}
+	t.Metadata, err = contract.DecodeMetadata(metadata)
+	return t, standing.Questions > 0, err
+}
+
+// addQuestions makes a thread's Interrupts of its unsettled questions, if it has any.
+func (s *Store) addQuestions(ctx context.Context, tx *sql.Tx, t *store.Thread) error {
+	rows, err := tx.QueryContext(ctx, "SELECT id, question FROM fermata_waits"+ofThread+" AND settled = 0 AND question IS NOT NULL ORDER BY since, id", t.ID)
+	if err != nil {
+		return err
+	}
+	var questions [][]byte
+	err = eachRow(rows, func(row mailbox.Row) error {
+		var (
+			id     string
+			stored []byte
+		)
+		if err := row.Scan(&id, &stored); err != nil {
+			return err
+		}
+		question, err := s.keys.Open(stored, contract.QuestionPlace(t.ID, id)...)
+		questions = append(questions, question)
+		return err
+	})
+	if len(questions) > 0 {
+		t.Interrupts = mailbox.Interrupts(questions)
+	}
+	return err
 }
 
 // micros scans Unix microseconds, and null as the zero time.
@@ -68,15 +121,20 @@ func (s *Store) Annotate(ctx context.Context, thread string, patch store.Metadat
 		return err
 	}
 	return contract.Fail(thread, s.writer.do(ctx, durable, func(tx *statements) error {
-		j := journal{tx: tx}
-		err := tx.row(`
-			INSERT INTO fermata_threads (id, created, updated) VALUES (?1, ?2, ?2)
-			ON CONFLICT (id) DO UPDATE SET created = coalesce(created, ?2), updated = ?2 RETURNING key`, thread, now()).Scan(&j.key)
+		key, err := touch(tx, thread)
 		if err != nil {
 			return err
 		}
-		return j.annotate(patch)
+		return journal{tx: tx, key: key}.annotate(patch)
 	}))
+}
+
+// touch makes a thread exist, as updated now.
+func touch(tx *statements, thread string) (key int64, err error) {
+	err = tx.row(`
+		INSERT INTO fermata_threads (id, created, updated) VALUES (?1, ?2, ?2)
+		ON CONFLICT (id) DO UPDATE SET created = coalesce(created, ?2), updated = ?2 RETURNING key`, thread, now()).Scan(&key)
+	return key, err
 }
 
 // update applies all of a batch but its records. SQLite rewrites the index of
@@ -98,8 +156,8 @@ func (j journal) update(batch store.Batch) error {
 	}
 	if s := batch.Summary; s != nil {
 		set("head = " + headColumn)
-		set("graph = ?, status = ?, snapshot = ?, stamp = ?, interrupts = nullif(?, x''), deadline = ?",
-			s.Graph, string(s.Status), s.Snapshot, s.Stamp, s.Interrupts, sql.NullInt64{Int64: s.Deadline.UnixMicro(), Valid: !s.Deadline.IsZero()})
+		set("graph = ?, status = ?, snapshot = ?, stamp = ?, interrupts = nullif(?, x''), deadline = ?, sees_mail = ?",
+			s.Graph, string(s.Status), s.Snapshot, s.Stamp, j.keys.Seal(s.Interrupts, contract.InterruptsPlace(j.id)...), mailbox.Micros(s.Deadline), batch.Mail != nil)
 	}
 	if batch.Release {
 		set("token = '', expires = 0")

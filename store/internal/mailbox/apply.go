@@ -28,9 +28,9 @@ func ReachOf(batch store.Batch) Reach {
 		return Never
 	case c == nil:
 		return UnlessEmpty
-	case len(c.Take)+len(c.Open)+len(c.Put) > 0:
+	case len(c.Take)+len(c.Close)+len(c.Open)+len(c.Settle)+len(c.Put) > 0:
 		return Always
-	case c.Guard || c.Replace || len(c.Close)+len(c.Settle) > 0:
+	case c.Guard || c.Replace:
 		return UnlessEmpty
 	default:
 		return Never
