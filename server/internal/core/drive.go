@@ -56,7 +56,7 @@ func (d *driver) begin(ctx context.Context, thread store.Thread) (Snapshot, erro
 	if err != nil {
 		return Snapshot{}, err
 	}
-	values, err := d.graph.shapes.accept(cmp.Or(Deref(from).Graph, d.graph.Name()), Merged(r.Input, wire.Object(command.Update)))
+	values, err := d.graph.Shapes.accept(cmp.Or(Deref(from).Graph, d.graph.Name()), Merged(r.Input, wire.Object(command.Update)))
 	if err != nil {
 		return Snapshot{}, err
 	}

@@ -2,10 +2,13 @@ package core
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
+	"unicode/utf8"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/wire"
@@ -36,12 +39,17 @@ type EventWriter struct {
 	log   *queue.Log
 	Warn  func(message string, err error)
 	modes []func(fermata.Event)
+
+	packer packer
+	// logged counts the bytes given to the log.
+	logged int
 }
 
 func (s *Service) newEventWriter(ctx context.Context, v View, run *queue.Run, log *queue.Log) *EventWriter {
 	w := &EventWriter{View: v, Run: run, log: log, Warn: func(message string, err error) {
 		s.Config.Logger.WarnContext(ctx, message, "run", run.ID, "error", err)
 	}}
+	w.packer = packer{span: s.Config.Limits.StreamBytes / 4, base: sync.OnceValue(func() fermata.Checkpoint { return v.before(ctx, run.ID) })}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(run.Request.StreamMode))) {
 		if mode := s.modes[name]; mode != nil {
 			w.modes = append(w.modes, mode(w))
@@ -93,7 +101,43 @@ func (w *EventWriter) Add(name string, path fermata.Path, data any) {
 	if len(path) > 0 {
 		name += "|" + lineBreaks.Replace(Namespace(path))
 	}
+	w.logged += len(name) + len(encoded)
 	w.log.Add(name, encoded)
+}
+
+// AddState logs an event that holds a graph's whole state, at the cost of what has
+// changed in it. Wrap returns the event's data, given the state as clients see it,
+// and may add members to that; nil sends the state alone.
+func (w *EventWriter) AddState(name string, path fermata.Path, graph string, state fermata.Values, wrap func(wire.Object) any) {
+	if wrap == nil {
+		wrap = func(shown wire.Object) any { return shown }
+	}
+	size, text := 0, true
+	for _, value := range state {
+		size, text = size+len(value), text && utf8.Valid(value)
+	}
+	if size < packFrom || !text {
+		w.Add(name, path, wrap(w.Show(graph, state)))
+		return
+	}
+	// The event is encoded around a stand-in, whose name nothing else in it can have.
+	standIn, p := rand.Text(), packed{Thread: w.Run.Thread, Root: w.Run.Graph, Graph: graph}
+	p.Before, p.After, _ = strings.Cut(string(wire.Raw(wrap(wire.Object{standIn: wire.Raw(0)}))), `"`+standIn+`":0`)
+	w.packer.pack(&p, state, w.logged)
+	if w.Add(packedMark+name, path, p); p.Fresh {
+		w.packer.freshAt = w.logged
+	}
+}
+
+// before returns the newest checkpoint that another run made, which a rollback of
+// this one leaves in place. It returns the zero one if there is none, or on any error.
+func (v View) before(ctx context.Context, run string) fermata.Checkpoint {
+	for checkpoint, err := range v.History(ctx, fermata.HistoryOptions{}) {
+		if err == nil && checkpoint.RunID != run {
+			return checkpoint
+		}
+	}
+	return fermata.Checkpoint{}
 }
 
 // PausedEvent is the last event of a run that paused. It comes after the verb has
@@ -101,6 +145,9 @@ func (w *EventWriter) Add(name string, path fermata.Path, data any) {
 type PausedEvent struct {
 	fermata.Event // always nil; it only makes this an event
 	Outcome       queue.Outcome
+	State         fermata.Values
 }
 
-func (w *EventWriter) paused(outcome queue.Outcome) { w.write(PausedEvent{Outcome: outcome}) }
+func (w *EventWriter) paused(outcome queue.Outcome, last Snapshot) {
+	w.write(PausedEvent{Outcome: outcome, State: last.State})
+}

@@ -90,7 +90,7 @@ func (e executor) execute(ctx context.Context, run *queue.Run, log *queue.Log) (
 		outcome.Values = v.Values(last)
 	}
 	if outcome.Paused = err == nil && last.Status != fermata.StatusDone; outcome.Paused && d.events != nil {
-		d.events.paused(outcome)
+		d.events.paused(outcome, last)
 	}
 	return outcome, err
 }

@@ -16,18 +16,18 @@ type Graph struct {
 	*fermata.Graph[fermata.Values]
 	ID, AssistantID string
 	Topology        fermata.Topology
-	shapes          Shapes
+	Shapes          Shapes
 }
 
 func newServedGraph(graph *fermata.Graph[fermata.Values]) *Graph {
-	g := &Graph{Graph: graph, ID: graph.Name(), AssistantID: builtInID(graph.Name()), Topology: graph.Topology(), shapes: Shapes{}}
-	g.shapes.learn(g.Topology)
+	g := &Graph{Graph: graph, ID: graph.Name(), AssistantID: builtInID(graph.Name()), Topology: graph.Topology(), Shapes: Shapes{}}
+	g.Shapes.learn(g.Topology)
 	return g
 }
 
 // GraphOf returns the graph that a thread belongs to, or nil if it has none or that is not served.
 func (s *Service) GraphOf(thread store.Thread) *Graph {
-	return s.Graphs[cmp.Or(thread.Graph, wire.Object(thread.Metadata).Text(labelGraph))]
+	return s.Graphs[cmp.Or(thread.Graph, wire.Object(thread.Metadata).Text(LabelGraph))]
 }
 
 func (s *Service) graphNames() string {

@@ -38,7 +38,7 @@ func (s *Service) PrepareRun(ctx context.Context, caller Caller, r wire.RunCreat
 		r.Config["configurable"] = wire.Raw(configurable)
 	}
 	_, badOptions := optionsOf(r)
-	_, badInput := graph.shapes.accept(graph.Name(), r.Input)
+	_, badInput := graph.Shapes.accept(graph.Name(), r.Input)
 	return r, graph, cmp.Or(badOptions, badInput)
 }
 

@@ -80,7 +80,7 @@ func (s *Service) specify(ctx context.Context, sub Submission) (spec queue.Spec,
 		return spec, nil, err
 	}
 
-	labels = wire.Object{labelGraph: wire.Raw(graph.ID), LabelAssistant: wire.Raw(request.AssistantID)}
+	labels = wire.Object{LabelGraph: wire.Raw(graph.ID), LabelAssistant: wire.Raw(request.AssistantID)}
 	if missing {
 		if _, err := s.InsertThread(ctx, sub.Caller, spec.Thread, wire.ThreadPatch{Metadata: labels}); err != nil {
 			return spec, nil, err
@@ -115,7 +115,7 @@ func (s *Service) fitRun(ctx context.Context, graph *Graph, id string, thread st
 		return r, err
 	}
 	command := Deref(r.Command)
-	if _, err := graph.shapes.accept(cmp.Or(Deref(from).Graph, graph.Name()), wire.Object(command.Update)); err != nil {
+	if _, err := graph.Shapes.accept(cmp.Or(Deref(from).Graph, graph.Name()), wire.Object(command.Update)); err != nil {
 		return r, err
 	}
 	switch {

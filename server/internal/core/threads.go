@@ -17,7 +17,7 @@ import (
 
 // The keys that the server sets in a thread's metadata.
 const (
-	labelGraph     = "graph_id"
+	LabelGraph     = "graph_id"
 	LabelAssistant = "assistant_id"
 	LabelOwner     = "fermata:owner"
 )

@@ -62,6 +62,9 @@ func (s Shapes) Show(graph string, values fermata.Values) wire.Object {
 
 // accept returns what a client writes as the graph takes it.
 func (s Shapes) accept(graph string, input wire.Object) (fermata.Values, error) {
+	if err := new(MessageCount).Add(s, graph, input); err != nil {
+		return nil, err
+	}
 	fields, known := s[graph]
 	values := make(fermata.Values, len(input))
 	for _, field := range slices.Sorted(maps.Keys(input)) {
@@ -77,6 +80,38 @@ func (s Shapes) accept(graph string, input wire.Object) (fermata.Values, error) 
 		}
 	}
 	return values, nil
+}
+
+// The most that one request may write to conversations. A part is an object or an
+// array in a message, such as a block of content or a tool call.
+const (
+	maxMessages     = 20_000
+	maxMessageParts = 200_000
+)
+
+// MessageCount adds up the messages that a request writes, before they are decoded.
+type MessageCount struct{ messages, parts int }
+
+// Add counts one input to a graph, and refuses it once the request has too many.
+func (n *MessageCount) Add(shapes Shapes, graph string, input wire.Object) error {
+	for field, value := range input {
+		if !shapes[graph][field] {
+			continue
+		}
+		extent := wire.Measure(value)
+		listed := extent.OuterCommas
+		if bytes.HasPrefix(value, []byte("{")) { // one message, or {"$set": messages}
+			listed = wire.Measure(wire.Object{field: value}.Child(field)["$set"]).OuterCommas
+		}
+		n.messages, n.parts = n.messages+listed+1, n.parts+extent.Containers
+		if n.messages > maxMessages || n.parts > maxMessageParts {
+			refusal := wire.Errorf(wire.CodeTooLarge, "field %q: a request may write up to %d messages, with %d objects and arrays in them; "+
+				"send them in several requests", field, maxMessages, maxMessageParts)
+			refusal.Field = field
+			return refusal
+		}
+	}
+	return nil
 }
 
 func badField(field, problem string) error {

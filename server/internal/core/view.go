@@ -15,6 +15,7 @@ import (
 type Snapshot = fermata.Snapshot[fermata.Values]
 
 // View reads one thread, and shows what it holds in the shapes that clients know.
+// It is for one goroutine at a time.
 type View struct {
 	*fermata.Reader[fermata.Values]
 	// Graph is nil if the thread has none that is served.
@@ -22,6 +23,8 @@ type View struct {
 	Shapes Shapes
 	// bundles is [Config].BundleApprovals.
 	bundles bool
+	// conversations holds the last that was shown of each field.
+	conversations map[string]*conversation
 }
 
 // ViewOf reads a thread through its graph, if that is served.
@@ -29,9 +32,12 @@ func (s *Service) ViewOf(thread store.Thread) View { return s.view(s.GraphOf(thr
 
 func (s *Service) view(graph *Graph, thread string) View {
 	if graph == nil {
-		return View{Reader: fermata.Inspect(s.Store, thread)}
+		return View{Reader: fermata.Inspect(s.Store, thread), conversations: map[string]*conversation{}}
 	}
-	return View{Reader: &graph.Thread(s.Store, thread).Reader, Graph: graph, Shapes: graph.shapes, bundles: s.Config.BundleApprovals}
+	return View{
+		Reader: &graph.Thread(s.Store, thread).Reader, Graph: graph, Shapes: graph.Shapes, bundles: s.Config.BundleApprovals,
+		conversations: map[string]*conversation{},
+	}
 }
 
 // Values returns a snapshot's state as clients see it.
@@ -39,7 +45,22 @@ func (v View) Values(s Snapshot) wire.Object {
 	if s.Checkpoint.ID == 0 {
 		return wire.Object{}
 	}
-	return v.Shapes.Show(s.Checkpoint.Graph, s.State)
+	return v.Show(s.Checkpoint.Graph, s.State)
+}
+
+// Show is [Shapes.Show] for a whole state. After the first, it costs what has changed.
+func (v View) Show(graph string, state fermata.Values) wire.Object {
+	shown := make(wire.Object, len(state))
+	for field, value := range state {
+		if shown[field] = value; v.Shapes.HoldsMessages(graph, field, value) {
+			key := graph + "/" + field
+			if v.conversations[key] == nil {
+				v.conversations[key] = new(conversation)
+			}
+			shown[field] = v.conversations[key].show(value)
+		}
+	}
+	return shown
 }
 
 // Hops spells a path as LangGraph does.

@@ -213,10 +213,11 @@ func (api *API) commandState(c *web.Call, p wire.CommandParams) (*wire.CommandRe
 }
 
 func (api *API) commandCheckpoints(c *web.Call, p wire.CommandParams) (*wire.CommandResult, error) {
-	states, err := api.queryHistory(c, wire.HistoryQuery{Limit: p.Limit, Before: &wire.Checkpoint{ID: p.Before}, Checkpoint: scopeOfCommand(p)})
-	result := &wire.CommandResult{Checkpoints: make([]wire.CheckpointSummary, len(states))}
-	for i, state := range states {
-		result.Checkpoints[i] = state.Summary()
-	}
+	result := &wire.CommandResult{Checkpoints: []wire.CheckpointSummary{}}
+	query := wire.HistoryQuery{Limit: p.Limit, Before: &wire.Checkpoint{ID: p.Before}, Checkpoint: scopeOfCommand(p)}
+	err := api.history(c, query, false, func(state wire.State) error {
+		result.Checkpoints = append(result.Checkpoints, state.Summary())
+		return nil
+	})
 	return result, err
 }

@@ -28,18 +28,20 @@ func valuesMode(w *core.EventWriter) func(fermata.Event) {
 	return func(event fermata.Event) {
 		switch e := event.(type) {
 		case fermata.StateEvent[fermata.Values]:
-			w.Add(wire.ModeValues, nil, w.Shapes.Show(w.Graph.Name(), e.State))
+			w.AddState(wire.ModeValues, nil, w.Graph.ID, e.State, nil)
 			sent = true
 		case fermata.CheckpointEvent:
 			if c := e.Checkpoint; len(c.Path) > 0 {
-				w.Add(wire.ModeValues, c.Path, w.Shapes.Show(c.Graph, c.Values()))
+				w.AddState(wire.ModeValues, c.Path, c.Graph, c.Values(), nil)
 			}
-		case core.PausedEvent:
-			w.Add(wire.ModeValues, nil, core.WithInterrupts(e.Outcome))
 		case fermata.ResultEvent[fermata.Values]:
 			if !sent { // there was nothing to do, and clients still want the state
-				w.Add(wire.ModeValues, nil, w.Values(e.Snapshot))
+				w.AddState(wire.ModeValues, nil, w.Graph.ID, e.State, nil)
 			}
+		case core.PausedEvent:
+			w.AddState(wire.ModeValues, nil, w.Graph.ID, e.State, func(state wire.Object) any {
+				return core.WithInterrupts(queue.Outcome{Paused: true, Values: state, Interrupts: e.Outcome.Interrupts})
+			})
 		}
 	}
 }
@@ -102,14 +104,15 @@ func watchTasks(w *core.EventWriter, report func(kind string, task fermata.TaskI
 func checkpointsMode(w *core.EventWriter) func(fermata.Event) {
 	return func(event fermata.Event) {
 		if e, ok := event.(fermata.CheckpointEvent); ok {
-			w.Add(wire.ModeCheckpoints, e.Checkpoint.Path, checkpoint(w, e.Checkpoint))
+			c := e.Checkpoint
+			w.AddState(wire.ModeCheckpoints, c.Path, c.Graph, c.Values(), func(state wire.Object) any { return checkpoint(w, c, state) })
 		}
 	}
 }
 
-func checkpoint(w *core.EventWriter, c fermata.Checkpoint) wire.CheckpointMade {
+func checkpoint(w *core.EventWriter, c fermata.Checkpoint, state wire.Object) wire.CheckpointMade {
 	made := wire.CheckpointMade{State: past(w.View, c)}
-	made.Config = &wire.Configurable{Checkpoint: made.Checkpoint}
+	made.Values, made.Config = state, &wire.Configurable{Checkpoint: made.Checkpoint}
 	if made.ParentCheckpoint != nil {
 		made.ParentConfig = &wire.Configurable{Checkpoint: made.ParentCheckpoint}
 	}
@@ -117,15 +120,18 @@ func checkpoint(w *core.EventWriter, c fermata.Checkpoint) wire.CheckpointMade {
 }
 
 func debugMode(w *core.EventWriter) func(fermata.Event) {
-	report := func(kind string, path fermata.Path, step int, payload any) {
-		w.Add(wire.ModeDebug, path, wire.Debug{Type: kind, Step: step, Timestamp: time.Now().UTC(), Payload: wire.Raw(payload)})
+	debug := func(kind string, step int, payload any) any {
+		return wire.Debug{Type: kind, Step: step, Timestamp: time.Now().UTC(), Payload: wire.Raw(payload)}
 	}
 	tasks := watchTasks(w, func(kind string, task fermata.TaskInfo, payload any) {
-		report(kind, core.Above(task), task.Step, payload)
+		w.Add(wire.ModeDebug, core.Above(task), debug(kind, task.Step, payload))
 	})
 	return func(event fermata.Event) {
 		if e, ok := event.(fermata.CheckpointEvent); ok {
-			report("checkpoint", e.Checkpoint.Path, e.Checkpoint.Step-1, checkpoint(w, e.Checkpoint))
+			c := e.Checkpoint
+			w.AddState(wire.ModeDebug, c.Path, c.Graph, c.Values(), func(state wire.Object) any {
+				return debug("checkpoint", c.Step-1, checkpoint(w, c, state))
+			})
 		}
 		tasks(event)
 	}

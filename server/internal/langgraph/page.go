@@ -57,6 +57,9 @@ func counting[In, T any](search func(*web.Call, In) ([]T, error)) func(*web.Call
 // searchedOwner returns the caller to whose records a search is limited, or "" for
 // everybody's, and the rest of the search's metadata.
 func searchedOwner(caller core.Caller, metadata wire.Object) (owner string, rest wire.Object, err error) {
+	if err := checkFilters(metadata); err != nil {
+		return "", nil, err
+	}
 	given, set := metadata[core.LabelOwner]
 	if !set {
 		return caller.Scope(), metadata, nil
@@ -70,4 +73,22 @@ func searchedOwner(caller core.Caller, metadata wire.Object) (owner string, rest
 		return "", nil, core.Invalid("metadata %q must be the ID of a caller, not %.300s", core.LabelOwner, given)
 	}
 	return owner, rest, nil
+}
+
+// checkFilters refuses what looks like an operator, which would otherwise be
+// compared as a value, and match nothing.
+func checkFilters(filters ...wire.Object) error {
+	isOperator := func(name string) bool { return strings.HasPrefix(name, "$") }
+	for _, filter := range filters {
+		for _, name := range slices.Sorted(maps.Keys(filter)) {
+			names := []string{name}
+			if !isOperator(name) {
+				names = slices.Sorted(maps.Keys(filter.Child(name)))
+			}
+			if len(names) > 0 && isOperator(names[0]) && isOperator(names[len(names)-1]) {
+				return core.Unsupported("the operator %.40q is not supported; a filter here matches values that are equal", names[0])
+			}
+		}
+	}
+	return nil
 }

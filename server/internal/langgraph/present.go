@@ -53,10 +53,10 @@ func inside(v core.View, path fermata.Path, hop fermata.Hop) *wire.Checkpoint {
 	return &wire.Checkpoint{ThreadID: v.ID(), NS: core.Namespace(append(slices.Clip(path), hop))}
 }
 
-// past shows a checkpoint as it was made, before any task of its step had run.
+// past shows a checkpoint as it was made, before any task of its step had run, but with no values.
 func past(v core.View, c fermata.Checkpoint) wire.State {
 	state := frame(v, c)
-	state.Values, state.Next = v.Shapes.Show(c.Graph, c.Values()), c.Next
+	state.Next = c.Next
 	for _, hop := range c.Tasks {
 		task := taskOf(hop)
 		if v.Graph != nil && runsSubgraph(v.Graph.Topology, append(slices.Clip(c.Path), hop)) {

@@ -58,8 +58,13 @@ func (api *API) createRuns(c *web.Call, batch []wire.RunCreate) (wire.List[wire.
 	if len(batch) == 0 || len(batch) > web.MaxPage {
 		return nil, core.Invalid("a batch is an array of 1 to %d runs", web.MaxPage)
 	}
+	var messages core.MessageCount
 	for i, in := range batch {
-		if _, _, err := api.PrepareRun(c.Ctx, c.Caller, in); err != nil {
+		_, graph, err := api.PrepareRun(c.Ctx, c.Caller, in)
+		if err == nil {
+			err = messages.Add(graph.Shapes, graph.ID, core.Merged(in.Input, wire.Object(core.Deref(in.Command).Update)))
+		}
+		if err != nil {
 			refusal := *api.Explain(c.Ctx, err)
 			refusal.Message = fmt.Sprintf("run %d: %s", i+1, refusal.Message)
 			return nil, &refusal

@@ -3,6 +3,8 @@ package langgraph
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -35,11 +37,16 @@ func (api *API) statusOf(ctx context.Context, thread store.Thread, hasRun bool) 
 	return wire.ThreadInterrupted, err
 }
 
-// storedAs narrows a search by status to the threads that may have it.
-var storedAs = map[string][]fermata.Status{
-	wire.ThreadInterrupted: {fermata.StatusPaused, fermata.StatusStopped},
-	wire.ThreadError:       {fermata.StatusFailed},
+// storedAs gives, for each of LangGraph's statuses but busy, the stored statuses of
+// the threads that have it unless a run is under way, and of those that may have it.
+var storedAs = map[string]struct{ surely, maybe []fermata.Status }{
+	wire.ThreadIdle:        {[]fermata.Status{"", fermata.StatusDone, "cancelled"}, []fermata.Status{fermata.StatusRunning, fermata.StatusStopped}},
+	wire.ThreadInterrupted: {[]fermata.Status{fermata.StatusPaused}, []fermata.Status{fermata.StatusStopped}},
+	wire.ThreadError:       {[]fermata.Status{fermata.StatusFailed}, nil},
 }
+
+// maxInspected is how many threads one search may read one by one, for what no index has.
+const maxInspected = 10_000
 
 var threadOrders = map[string]store.Order{
 	"created_at": store.ByCreated, "updated_at": store.ByUpdated, "state_updated_at": store.ByUpdated, "thread_id": store.ByID,
@@ -62,15 +69,16 @@ func filterOf(c *web.Call, search *wire.ThreadSearch) (store.Filter, error) {
 	}
 	order := threadOrders[search.SortBy]
 	return store.Filter{
-		IDs: search.IDs, Metadata: store.Metadata(search.Metadata), Statuses: storedAs[search.Status],
-		Order: order, Reverse: (order == store.ByID) == (search.SortOrder == "desc"),
-	}, cmp.Or(badPaging, badStatus)
+		IDs: search.IDs, Metadata: store.Metadata(search.Metadata),
+		Statuses: slices.Concat(storedAs[search.Status].surely, storedAs[search.Status].maybe),
+		Order:    order, Reverse: (order == store.ByID) == (search.SortOrder == "desc"),
+	}, cmp.Or(badPaging, badStatus, checkFilters(search.Metadata, search.Values))
 }
 
-func (api *API) searchThreads(c *web.Call, search wire.ThreadSearch) (wire.List[wire.Thread], error) {
+func (api *API) searchThreads(c *web.Call, search wire.ThreadSearch, yield func(wire.Thread) error) error {
 	filter, err := filterOf(c, &search)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var page store.Page
 	if search.Status == "" && len(search.Values) == 0 {
@@ -81,17 +89,20 @@ func (api *API) searchThreads(c *web.Call, search wire.ThreadSearch) (wire.List[
 		page.Threads, err = api.scanPage(c, filter, search)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	threads := make(wire.List[wire.Thread], len(page.Threads))
-	for i, thread := range page.Threads {
-		if threads[i], err = api.showThread(c.Ctx, thread, len(search.Select) == 0 || slices.Contains(search.Select, "values")); err != nil {
-			if threads[i].Error = core.Classify(err); threads[i].Error == nil {
-				return nil, err
+	for _, thread := range page.Threads {
+		shown, err := api.showThread(c.Ctx, thread, c.Selects("values"))
+		if err != nil {
+			if shown.Error = core.Classify(err); shown.Error == nil {
+				return err
 			}
 		}
+		if err := yield(shown); err != nil {
+			return err
+		}
 	}
-	return threads, nil
+	return nil
 }
 
 // scanPage stops once it knows that there is another page, and so may not learn the total.
@@ -117,12 +128,16 @@ func (api *API) countThreads(c *web.Call, search wire.ThreadSearch) (count int, 
 	if c.Members = nil; err != nil {
 		return 0, err
 	}
-	if search.Status == "" && len(search.Values) == 0 {
-		filter.Limit, filter.Count = 1, true
-		page, err := api.Store.List(c.Ctx, filter)
-		return page.Total, err
-	}
 	filter.Order, filter.Reverse = store.ByID, false
+	if stored, indexed := storedAs[search.Status]; len(search.Values) == 0 && search.Status == "" {
+		return api.total(c.Ctx, filter)
+	} else if len(search.Values) == 0 && indexed {
+		filter.Statuses = stored.surely
+		if count, err = api.totalWithNoRun(c.Ctx, filter); err != nil || stored.maybe == nil {
+			return count, err
+		}
+		filter.Statuses = stored.maybe
+	}
 	err = api.scan(c.Ctx, filter, search, func(store.Thread) bool {
 		count++
 		return true
@@ -130,28 +145,87 @@ func (api *API) countThreads(c *web.Call, search wire.ThreadSearch) (count int, 
 	return count, err
 }
 
+func (api *API) total(ctx context.Context, filter store.Filter) (int, error) {
+	filter.Limit, filter.Count = 1, true
+	page, err := api.Store.List(ctx, filter)
+	return page.Total, err
+}
+
+func (api *API) totalWithNoRun(ctx context.Context, filter store.Filter) (int, error) {
+	withRuns, err := api.Queue.Busy(ctx)
+	if err != nil {
+		return 0, err
+	}
+	all, err := api.total(ctx, filter)
+	if filter.IDs = among(withRuns, filter); err != nil || len(filter.IDs) == 0 {
+		return all, err
+	}
+	busy, err := api.total(ctx, filter)
+	return max(all-busy, 0), err
+}
+
+// among returns those of the IDs that a filter's own IDs allow.
+func among(ids []string, filter store.Filter) []string {
+	if len(filter.IDs) == 0 {
+		return ids
+	}
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !slices.Contains(filter.IDs, id) })
+}
+
+// mayBeBusy returns the filter's threads that have a run here, or a verb at work in some other program.
+func (api *API) mayBeBusy(ctx context.Context, filter store.Filter, withRuns []string) ([]string, error) {
+	ids := slices.Clone(among(withRuns, filter))
+	filter.Statuses, filter.Order, filter.Reverse = []fermata.Status{fermata.StatusRunning}, store.ByID, false
+	err := api.EachThread(ctx, filter, func(thread store.Thread) (bool, error) {
+		ids = append(ids, thread.ID)
+		return true, nil
+	})
+	return slices.Compact(slices.Sorted(slices.Values(ids))), err
+}
+
 // scan yields the threads that also have the status and the values, which no store can search by.
 func (api *API) scan(ctx context.Context, filter store.Filter, search wire.ThreadSearch, yield func(store.Thread) bool) error {
-	busy, err := api.Queue.Busy(ctx)
+	withRuns, err := api.Queue.Busy(ctx)
 	if err != nil {
 		return err
 	}
-	slices.Sort(busy)
-	return api.EachThread(ctx, filter, func(thread store.Thread) (bool, error) {
-		_, hasRun := slices.BinarySearch(busy, thread.ID)
-		if status, err := api.statusOf(ctx, thread, hasRun); err != nil || cmp.Or(search.Status, status) != status {
-			return true, err
+	slices.Sort(withRuns)
+	if search.Status == wire.ThreadBusy {
+		if filter.IDs, err = api.mayBeBusy(ctx, filter, withRuns); err != nil || len(filter.IDs) == 0 {
+			return err
 		}
-		if len(search.Values) > 0 {
-			v := api.ViewOf(thread)
-			head, err := v.State(ctx)
-			if err != nil && core.Classify(err) == nil {
-				return false, err
-			}
-			if !core.HasAll(v.Values(head), search.Values) {
-				return true, nil
-			}
+	}
+	inspected := 0
+	return api.EachThread(ctx, filter, func(thread store.Thread) (bool, error) {
+		if len(search.Values) > 0 || thread.Status == fermata.StatusStopped {
+			inspected++
+		}
+		if inspected > maxInspected {
+			return false, core.Invalid("this search would have to read over %d threads one by one; narrow it by ids or metadata, "+
+				"where a graph's labels are too", maxInspected)
+		}
+		_, hasRun := slices.BinarySearch(withRuns, thread.ID)
+		if matches, err := api.matches(ctx, thread, hasRun, search); !matches || err != nil {
+			return true, err
 		}
 		return yield(thread), nil
 	})
+}
+
+func (api *API) matches(ctx context.Context, thread store.Thread, hasRun bool, search wire.ThreadSearch) (bool, error) {
+	if search.Status != "" {
+		if status, err := api.statusOf(ctx, thread, hasRun); err != nil || status != search.Status {
+			return false, err
+		}
+	}
+	if len(search.Values) == 0 || thread.Head == 0 {
+		return len(search.Values) == 0, nil
+	}
+	v := api.ViewOf(thread)
+	head, err := v.State(ctx)
+	if err != nil && core.Classify(err) == nil {
+		return false, err
+	}
+	maps.DeleteFunc(head.State, func(field string, _ json.RawMessage) bool { return search.Values[field] == nil })
+	return core.HasAll(v.Values(head), search.Values), nil
 }

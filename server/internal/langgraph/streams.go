@@ -133,7 +133,7 @@ func (api *API) stream(c *web.Call, run *queue.Run, after int64, modes []string)
 
 // relay sends a run's events in the given modes, or all, and adds its error if it ends with one.
 func (api *API) relay(out *web.SSE, run string, after int64, idPrefix string, modes []string) (*queue.Run, error) {
-	follower := api.Queue.Follow(run, after)
+	follower := api.Follow(run, after)
 	defer follower.Close()
 	for {
 		events, ended, err := follower.Next(out.C.Ctx, out.Ticker.C)

@@ -144,13 +144,16 @@ func (sub *subscriber) follow(run *queue.Run) error {
 
 // retell sends a run's log until the run ends, and returns it then.
 func (sub *subscriber) retell(teller *channels.Teller, run string) (*queue.Run, error) {
-	follower := sub.Queue.Follow(run, queue.FromStart)
+	follower := sub.Follow(run, queue.FromStart)
 	defer follower.Close()
 	for {
 		if err := sub.flush(); err != nil {
 			return nil, err
 		}
 		entries, ended, err := follower.Next(sub.c.Ctx, sub.out.Ticker.C)
+		if errors.Is(err, queue.ErrEventsExpired) { // the run's end still brings its last values
+			return sub.Queue.Wait(sub.c.Ctx, run)
+		}
 		if ended == nil && err == nil && len(entries) == 0 {
 			err = sub.out.Flush() // a heartbeat
 		}

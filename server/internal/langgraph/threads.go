@@ -8,7 +8,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/core"
 	"github.com/fermata/fermata/server/internal/web"
@@ -19,7 +18,7 @@ func (api *API) threadRoutes() []web.Route {
 	const one = "/threads/{thread_id}"
 	return []web.Route{
 		web.JSONRoute("POST /threads", "Create a thread", web.Once(api.createThread)),
-		web.JSONRoute("POST /threads/search", "Search threads", api.searchThreads),
+		web.ListRoute("POST /threads/search", "Search threads", api.searchThreads),
 		web.JSONRoute("POST /threads/count", "Count threads", api.countThreads),
 		web.JSONRoute("POST /threads/prune", "Delete threads, or their past", web.Once(api.pruneThreads)),
 		web.JSONRoute("GET "+one, "Get a thread", api.getThread),
@@ -30,7 +29,8 @@ func (api *API) threadRoutes() []web.Route {
 }
 
 func (api *API) createThread(c *web.Call, in wire.ThreadCreate) (wire.Thread, error) {
-	if err := checkIfExists(in.IfExists); err != nil {
+	updates, badSupersteps := api.updatesOf(in)
+	if err := cmp.Or(checkIfExists(in.IfExists), badSupersteps); err != nil {
 		return wire.Thread{}, err
 	}
 	id := cmp.Or(in.ThreadID, uuid.NewString())
@@ -44,41 +44,13 @@ func (api *API) createThread(c *web.Call, in wire.ThreadCreate) (wire.Thread, er
 	} else if err != nil {
 		return wire.Thread{}, err
 	}
-	if inserted && len(in.Supersteps) > 0 {
-		if err := api.seedThread(c.Ctx, thread, in.Supersteps); err != nil {
+	if inserted && len(updates) > 0 {
+		if err := api.seedThread(c.Ctx, thread, updates); err != nil {
 			return wire.Thread{}, errors.Join(err, api.RemoveThread(context.WithoutCancel(c.Ctx), id))
 		}
 		return api.reread(c, id)
 	}
 	return api.showThread(c.Ctx, thread, true)
-}
-
-func (api *API) seedThread(ctx context.Context, thread store.Thread, steps []wire.Superstep) error {
-	var updates []wire.SuperstepUpdate
-	for _, step := range steps {
-		updates = append(updates, step.Updates...)
-	}
-	if len(updates) > web.MaxPage {
-		return core.Invalid("supersteps may hold up to %d updates", web.MaxPage)
-	}
-	for _, u := range updates {
-		command := core.Deref(u.Command)
-		next, err := core.TargetsOf(command)
-		if len(command.Resume) > 0 {
-			err = core.Invalid("a new thread has no question to resume")
-		}
-		if err != nil {
-			return err
-		}
-		update := wire.StateUpdate{Values: core.Merged(u.Values, wire.Object(command.Update)), AsNode: u.AsNode}
-		if next != nil {
-			update.AsNode = ""
-		}
-		if _, err := api.Edit(ctx, thread, update, next, uuid.NewString(), link.Control{}); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (api *API) reread(c *web.Call, id string) (wire.Thread, error) {

@@ -25,6 +25,7 @@ type Call struct {
 	Caller  core.Caller
 	Body    []byte
 
+	extent  wire.Extent
 	service *core.Service
 	limits  *Limits
 
@@ -63,10 +64,11 @@ func (c *Call) read() error {
 	}
 	_ = control.SetReadDeadline(time.Time{})
 	c.Body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	c.extent = wire.Measure(c.Body)
 	switch {
 	case !utf8.Valid(c.Body):
 		return wire.Errorf(wire.CodeBadRequest, "the body must be UTF-8")
-	case deeperThan(c.Body, c.limits.Depth):
+	case c.extent.Depth > c.limits.Depth:
 		return wire.Errorf(wire.CodeTooLarge, "the body nests more than %d levels deep", c.limits.Depth)
 	}
 	return nil
@@ -76,31 +78,13 @@ func (c *Call) tooLarge() error {
 	return wire.Errorf(wire.CodeTooLarge, "the body is over the limit of %d bytes", c.limits.BodyBytes)
 }
 
-func deeperThan(data []byte, limit int) bool {
-	depth, inString := 0, false
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '"':
-			inString = !inString
-		case inString:
-			if c == '\\' {
-				i++
-			}
-		case c == '{' || c == '[':
-			if depth++; depth > limit {
-				return true
-			}
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return false
-}
-
 // decode ignores members that it does not know, as clients send many.
 func (c *Call) decode(into any) error {
 	if len(c.Body) == 0 {
 		return nil
+	}
+	if c.extent.Commas > fewValues && overfills(c.Body, reflect.TypeOf(into)) {
+		return wire.Errorf(wire.CodeTooLarge, "the body has too many entries in its lists and objects; send them in several requests")
 	}
 	err := json.Unmarshal(c.Body, into)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

@@ -23,15 +23,54 @@ func (c *Call) Reply(value any) error {
 		c.Start(cmp.Or(c.Status, http.StatusNoContent), "")
 		return nil
 	}
-	data, err := json.Marshal(value)
-	if err == nil && len(c.Members) > 0 {
-		data, err = keepMembers(data, c.Members)
-	}
+	data, err := c.encode(value)
 	if err != nil {
 		return err
 	}
 	c.Start(cmp.Or(c.Status, http.StatusOK), "application/json")
 	return c.Write(data)
+}
+
+func (c *Call) encode(value any) ([]byte, error) {
+	data, err := json.Marshal(value)
+	if err != nil || len(c.Members) == 0 {
+		return data, err
+	}
+	return keepMembers(data, c.Members)
+}
+
+// Selects reports whether the reply will have a member, or some of its fields.
+func (c *Call) Selects(member string) bool {
+	return len(c.Members) == 0 || slices.ContainsFunc(c.Members, func(m string) bool { return m == member || strings.HasPrefix(m, member+".") })
+}
+
+// listWriter sends a JSON array in pieces. It holds the first piece back, so that
+// an error in a list of ordinary length still gets its own status.
+type listWriter struct {
+	c      *Call
+	buffer []byte
+	length int
+}
+
+func (w *listWriter) add(element any) error {
+	data, err := w.c.encode(element)
+	if err != nil {
+		return err
+	}
+	if w.length++; w.length > 1 {
+		w.buffer = append(w.buffer, ',')
+	}
+	if w.buffer = append(w.buffer, data...); len(w.buffer) < 1<<20 {
+		return nil
+	}
+	return w.flush()
+}
+
+func (w *listWriter) flush() error {
+	w.c.Start(http.StatusOK, "application/json")
+	err := w.c.Write(w.buffer)
+	w.buffer = w.buffer[:0]
+	return err
 }
 
 // keepMembers takes an object or a list of them. "values.NAME" keeps one field of a state.

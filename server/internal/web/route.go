@@ -1,6 +1,10 @@
 package web
 
-import "reflect"
+import (
+	"reflect"
+
+	"github.com/fermata/fermata/internal/wire"
+)
 
 // Route is one operation of the API.
 type Route struct {
@@ -55,6 +59,19 @@ func JSONRoute[In, Out any](pattern, summary string, serve func(*Call, In) (Out,
 	})
 	r.reply = TypeOf[Out]()
 	return r
+}
+
+// ListRoute is a route that decodes In and encodes a list as it is made, so that
+// a long one is never in memory whole. A handler sets headers before it yields.
+func ListRoute[In, Out any](pattern, summary string, serve func(c *Call, in In, yield func(Out) error) error) Route {
+	return RawRoute(pattern, summary, func(c *Call, in In) error {
+		list := listWriter{c: c, buffer: []byte("[")}
+		if err := serve(c, in, func(element Out) error { return list.add(element) }); err != nil {
+			return err
+		}
+		list.buffer = append(list.buffer, ']')
+		return list.flush()
+	}).Replying(TypeOf[wire.List[Out]]())
 }
 
 // StreamRoute is a route that decodes In and sends events.
