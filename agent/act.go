@@ -12,9 +12,6 @@ import (
 	"github.com/fermata/fermata/llm"
 )
 
-// ToolFunc runs a tool call.
-type ToolFunc func(ctx context.Context, call llm.ToolCall) (llm.Message, error)
-
 // Fatal marks a tool's error as one that fails the run, so that Continue calls
 // the tool again. Any other error becomes the call's result, for the model to
 // make what it can of. Fatal(nil) is nil.
@@ -39,31 +36,16 @@ func IdempotencyKey(ctx context.Context) string {
 	return key
 }
 
-// sent is what the worker is sent. The call itself stays in the state, where it
-// is stored once and an edit can reach it.
-type sent struct {
-	Tool string `json:"tool"`
-	ID   string `json:"id"`
-}
-
-func callsOfLastReply(s *State) []sent {
-	var items []sent
-	for _, call := range s.Messages.Last().ToolCalls {
-		items = append(items, sent{call.Name, call.ID})
-	}
-	return items
-}
-
 // act is the worker that runs one tool call.
-func (l *loop) act(ctx context.Context, s *State, item sent) error {
-	reply, open := openCalls(s.Messages)
+func (l *loop) act(ctx context.Context, d draft, item sent) error {
+	reply, open := openCalls(d.Messages)
 	i := slices.IndexFunc(open, func(c llm.ToolCall) bool { return c.ID == item.ID })
 	if i < 0 {
 		return nil // an edit has answered the call, or removed it
 	}
 	call := open[i]
 	fermata.Note(ctx, genai.Operation, genai.ExecuteTool)
-	if l.toolNamed(call.Name) >= 0 { // it labels metrics, which a name that the model made up must not
+	if _, known := l.tool(d.State, call.Name); known { // it labels metrics, which a name that the model made up must not
 		fermata.Note(ctx, genai.ToolName, call.Name)
 	}
 	fermata.Note(ctx, genai.ToolCallID, call.ID)
@@ -72,7 +54,7 @@ func (l *loop) act(ctx context.Context, s *State, item sent) error {
 	var result llm.Message
 	err := l.admit(reply, call)
 	if err == nil {
-		result, err = l.hooked(l.share(ctx, s, open), call)
+		result, err = l.callTool(l.share(ctx, d.State, open), d, call)
 	}
 	if result, err = resultOf(ctx, call, result, err); err != nil {
 		return err
@@ -80,10 +62,10 @@ func (l *loop) act(ctx context.Context, s *State, item sent) error {
 	if result.IsError {
 		fermata.Note(ctx, genai.ErrorType, "tool_error")
 	} else if target, ok := l.handoffs[call.Name]; ok {
-		s.Active = target
+		d.Active = target
 	}
 	genai.Content(ctx, genai.ToolResult, func() string { return result.Text })
-	s.Messages.Append(result)
+	d.Messages.Append(result)
 	return nil
 }
 
@@ -93,42 +75,40 @@ func (l *loop) admit(reply llm.Message, call llm.ToolCall) error {
 	if reply.Stop == llm.StopRefusal || reply.Stop != "" && calls[len(calls)-1].ID == call.ID {
 		return fmt.Errorf("not run, as the reply ended early (%s)", reply.Stop)
 	}
-	isHandoff := func(c llm.ToolCall) bool { return l.handoffs[c.Name] != "" }
+	unoffered := notesOf(reply).Unoffered
+	if offered, ok := unoffered[call.ID]; ok {
+		return errNoTool(call.Name, offered)
+	}
+	isHandoff := func(c llm.ToolCall) bool {
+		_, refused := unoffered[c.ID]
+		return l.handoffs[c.Name] != "" && !refused
+	}
 	if isHandoff(call) && calls[slices.IndexFunc(calls, isHandoff)].ID != call.ID {
 		return errors.New("not run, as only the first transfer in a reply counts")
 	}
 	return nil
 }
 
-func (l *loop) hooked(ctx context.Context, call llm.ToolCall) (llm.Message, error) {
-	if l.WrapTool == nil {
-		return l.run(ctx, call)
-	}
-	var spent tally
-	result, err := l.WrapTool(ctx, call, func(ctx context.Context, call llm.ToolCall) (llm.Message, error) {
-		return spent.count(fermata.Do(ctx, "tool", func(ctx context.Context, _ string) (llm.Message, error) {
-			result, err := l.run(ctx, call)
-			return resultOf(ctx, call, result, err)
-		}))
-	})
-	result.Usage = spent.or(result.Usage)
-	return result, err
+func errNoTool(name string, tools []string) error {
+	return fmt.Errorf("there is no tool %q; the tools are %q", name, tools)
 }
 
-func (l *loop) toolNamed(name string) int {
-	return slices.IndexFunc(l.Tools, func(t llm.Tool) bool { return t.Name == name })
+// tool finds one of the agent's own tools, or else the one that is built in.
+func (l *loop) tool(s *State, name string) (llm.Tool, bool) {
+	tool, found := findTool(l.Tools, name)
+	if !found && name == readMore {
+		return l.reader(s), true
+	}
+	return tool, found
 }
 
-func (l *loop) run(ctx context.Context, call llm.ToolCall) (llm.Message, error) {
-	i := l.toolNamed(call.Name)
-	if i < 0 {
-		names := make([]string, len(l.Tools))
-		for i, t := range l.Tools {
-			names[i] = t.Name
-		}
-		return llm.Message{}, fmt.Errorf("there is no tool %q; the tools are %q", call.Name, names)
+// run checks a call and runs its tool.
+func (l *loop) run(ctx context.Context, d draft, call llm.ToolCall) (llm.Message, error) {
+	tool, found := l.tool(d.State, call.Name)
+	if !found {
+		return llm.Message{}, errNoTool(call.Name, toolNames(l.Tools))
 	}
-	if err := l.Tools[i].Check(call); err != nil {
+	if err := tool.Check(call); err != nil {
 		return llm.Message{}, err
 	}
 	key, err := settle(ctx, "key")
@@ -136,7 +116,7 @@ func (l *loop) run(ctx context.Context, call llm.ToolCall) (llm.Message, error) 
 		return llm.Message{}, Fatal(err)
 	}
 	ctx = context.WithValue(ctx, passedKey{}, 0) // a sub-agent's call starts before its own gates
-	return l.Tools[i].Run(context.WithValue(ctx, keyKey{}, key), call)
+	return tool.Run(context.WithValue(ctx, keyKey{}, key), call)
 }
 
 // resultOf makes the call's result of what a tool or hook returned, unless that ends
@@ -147,10 +127,16 @@ func resultOf(ctx context.Context, call llm.ToolCall, m llm.Message, err error) 
 	} else if err != nil {
 		m.Text, m.IsError = err.Error(), true
 	}
-	result := call.Result(strings.ToValidUTF8(m.Text, "\uFFFD"))
-	result.Images, result.IsError, result.Usage = m.Images, m.IsError, m.Usage
+	result := call.Result(storable(m.Text))
+	result.Images, result.Files, result.Extra = m.Images, slices.Clone(m.Files), m.Extra
+	for i := range result.Files {
+		result.Files[i].Name = storable(result.Files[i].Name)
+	}
+	result.IsError, result.Usage = m.IsError, m.Usage
 	return result, nil
 }
+
+func storable(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 // endsRun picks out the errors that a model should not be shown.
 func endsRun(err error) bool {
@@ -162,4 +148,11 @@ func endsRun(err error) bool {
 	_, fatal := errors.AsType[fatalError](err)
 	_, panicked := errors.AsType[*fermata.PanicError](err)
 	return fatal || panicked
+}
+
+// settle returns once all that came before it is durable, whatever the run's
+// mode, with a key that is the same on every attempt. It gives a task the
+// guarantees of [fermata.Do] without a second copy of the task's result.
+func settle(ctx context.Context, name string) (key string, err error) {
+	return fermata.Do(ctx, name, func(_ context.Context, key string) (string, error) { return key, nil })
 }

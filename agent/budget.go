@@ -46,7 +46,7 @@ var errUnpriced = errors.New("the budget has a Cost, but a model has no price; w
 // Usage returns what has been spent since the user's last message, by sub-agents too.
 func (s State) Usage() llm.Usage {
 	var total llm.Usage
-	for i := s.Messages.Len() - 1; i >= 0 && s.Messages.At(i).Role != llm.RoleUser; i-- {
+	for i := s.Messages.Len() - 1; i >= 0 && !isTask(s.Messages.At(i)); i-- {
 		usage := s.Messages.At(i).Usage
 		if usage.Cost > 0 && usage.Priced == 0 {
 			usage.Priced = usage.Calls // a model, hook or tool has stated its own cost
@@ -97,7 +97,7 @@ func (limits amounts) check(used llm.Usage) error {
 func (l *loop) share(ctx context.Context, s *State, calls []llm.ToolCall) context.Context {
 	parts := 0.0
 	for _, call := range calls {
-		if i := l.toolNamed(call.Name); i >= 0 && l.Tools[i].Graph != nil {
+		if tool, _ := findTool(l.Tools, call.Name); tool.Graph != nil {
 			parts++
 		}
 	}

@@ -20,7 +20,7 @@ const dispatch = "dispatch"
 // whole conversation and answers the user itself. If the router's model calls no
 // tool, as when it asks what the user means, its own reply is the answer.
 func Router(config Config, members ...Member) (*fermata.Graph[State], error) {
-	l := &loop{Config: config}
+	l := newLoop(config)
 	l.Name = cmp.Or(l.Name, "router")
 	if err := l.checkMembers(members); err != nil {
 		return nil, err
@@ -41,11 +41,11 @@ func Router(config Config, members ...Member) (*fermata.Graph[State], error) {
 		b.Edge(m.name(), fermata.End)
 	}
 	b.Edge(fermata.Start, l.Name)
-	addDispatch(b, names)
-	if err := l.wire(b, l.Name, l.Name+"_tools", dispatch); err != nil {
+	addDispatch(b, names, l)
+	if err := wire(b, l, l.Name, l.Name+"_tools", dispatch); err != nil {
 		return nil, err
 	}
-	return compile(b)
+	return compile(b, l)
 }
 
 // Peer is an agent in a [Swarm]. Its Config needs a Name.
@@ -66,6 +66,7 @@ func Swarm(name string, peers ...Peer) (*fermata.Graph[State], error) {
 	}
 	b := fermata.NewBuilder[State](name)
 	var names []string
+	var loops []*loop
 	var problems []error
 	for _, p := range peers {
 		if p.Name == "" {
@@ -73,18 +74,20 @@ func Swarm(name string, peers ...Peer) (*fermata.Graph[State], error) {
 		}
 		names = append(names, p.Name)
 		l, err := p.among(peers)
-		problems = append(problems, err, l.wire(b, p.Name, p.Name+"_tools", dispatch))
+		loops = append(loops, l)
+		problems = append(problems, err, wire(b, l, p.Name, p.Name+"_tools", dispatch))
 	}
 	if err := errors.Join(problems...); err != nil {
 		return nil, err
 	}
 	b.Edge(fermata.Start, dispatch)
-	addDispatch(b, names)
-	return compile(b)
+	addDispatch(b, names, loops...)
+	return compile(b, loops...)
 }
 
 func (p Peer) among(peers []Peer) (*loop, error) {
-	l := &loop{Config: p.Config, handoffs: map[string]string{}}
+	l := newLoop(p.Config)
+	l.handoffs = map[string]string{}
 	for _, other := range peers {
 		if other.Name != p.Name && (p.Handoffs == nil || slices.Contains(p.Handoffs, other.Name)) {
 			l.addHandoff(other.Name, other.Description)
@@ -107,12 +110,13 @@ func (l *loop) addHandoff(target, description string) {
 		l.handoffs = map[string]string{}
 	}
 	l.handoffs[tool.Name] = target
-	l.Tools = append(slices.Clip(l.Tools), tool)
+	l.Tools = append(l.Tools, tool)
 }
 
 // addDispatch falls back on the first agent, so a thread outlives the removal of its active one.
-func addDispatch(b *fermata.Builder[State], agents []string) {
+func addDispatch(b *fermata.Builder[State], agents []string, loops ...*loop) {
 	b.Node(dispatch, func(context.Context, *State) error { return nil })
+	b.Configure(dispatch, fermata.NodeConfig[State]{Deferred: slices.ContainsFunc(loops, (*loop).hasSequential)})
 	b.Route(dispatch, func(s *State) string {
 		if slices.Contains(agents, s.Active) {
 			return s.Active

@@ -18,7 +18,9 @@ func openCalls(history llm.History) (llm.Message, []llm.ToolCall) {
 		if m.Role == llm.RoleAssistant {
 			return m, slices.DeleteFunc(slices.Clone(m.ToolCalls), func(c llm.ToolCall) bool { return answered[c.ID] })
 		}
-		answered[m.CallID] = true
+		if m.Role == llm.RoleTool {
+			answered[m.CallID] = true
+		}
 	}
 	return llm.Message{}, nil
 }
@@ -28,8 +30,14 @@ func openCalls(history llm.History) (llm.Message, []llm.ToolCall) {
 func paired(messages []llm.Message) []llm.Message {
 	out := make([]llm.Message, 0, len(messages))
 	for i, m := range messages {
-		if m.Role == llm.RoleTool {
+		switch m.Role {
+		case llm.RoleTool:
 			continue
+		case llm.RoleAssistant:
+		case llm.RoleSystem:
+			m.ToolCalls = nil
+		default: // no provider takes another role, or a call from the user
+			m.Role, m.ToolCalls = llm.RoleUser, nil
 		}
 		out = append(out, m)
 		for _, call := range m.ToolCalls {
@@ -56,11 +64,17 @@ func resultAmong(later []llm.Message, call llm.ToolCall) llm.Message {
 // The calls that finished have written theirs, unless a hook held one up.
 func closeOpenCalls(s *State, recorded []fermata.Recorded) error {
 	var held []llm.Message
+	var stopped llm.Message
 	for _, r := range recorded {
 		var m llm.Message
 		if r.Name == "tool" && json.Unmarshal(r.Value, &m) == nil {
 			held = append(held, m)
+		} else if r.Name == "stopped" && json.Unmarshal(r.Value, &m) == nil {
+			stopped = m
 		}
+	}
+	if stopped.Stop == llm.StopCancelled {
+		s.Messages.Append(stopped)
 	}
 	_, open := openCalls(s.Messages)
 	for _, call := range open {

@@ -38,16 +38,7 @@ type assignment struct {
 // if it fails, so does the run, and Continue picks it up where it was.
 func (m Member) Tool() llm.Tool {
 	tool := llm.NewTool(m.name(), m.Description, func(ctx context.Context, a assignment) (llm.Message, error) {
-		final, err := fermata.CallWith(ctx, m.Graph, Say(a.Task), fermata.CallOptions{Name: m.name(), Remember: m.Remember})
-		if err != nil {
-			return llm.Message{}, Fatal(err)
-		}
-		last := final.Messages.Last()
-		last.Usage = final.Usage()
-		if last.Stop != "" {
-			last.Text, last.IsError = fmt.Sprintf("The reply ended early (%s). %s", last.Stop, last.Text), true
-		}
-		return last, nil
+		return m.call(ctx, llm.User(a.Task))
 	})
 	if m.Graph != nil {
 		tool.Graph = m.Graph
@@ -55,24 +46,38 @@ func (m Member) Tool() llm.Tool {
 	return tool
 }
 
+// call has the member work on a task, and returns its result.
+func (m Member) call(ctx context.Context, task llm.Message) (llm.Message, error) {
+	input := func(s *State) { s.Messages.Append(task) }
+	final, err := fermata.CallWith(ctx, m.Graph, input, fermata.CallOptions{Name: m.name(), Remember: m.Remember})
+	if err != nil {
+		return llm.Message{}, Fatal(err)
+	}
+	return outcome(final), nil
+}
+
+// outcome is what a member that has finished has to say, with all that it spent.
+func outcome(final State) llm.Message {
+	last := final.Messages.Last()
+	result := llm.Message{Text: last.Text, Images: last.Images, Files: last.Files, IsError: last.IsError, Usage: final.Usage()}
+	if last.Stop != "" {
+		result.Text, result.IsError = fmt.Sprintf("The reply ended early (%s). %s", last.Stop, last.Text), true
+	}
+	return result
+}
+
 // Supervisor returns an agent that has each member as a tool, beside its own.
 // It hands out tasks, several at once if it likes, and it alone answers the
 // user. For a hierarchy, make supervisors the members of another.
 func Supervisor(config Config, members ...Member) (*fermata.Graph[State], error) {
-	l := &loop{Config: config}
+	l := newLoop(config)
 	if err := l.checkMembers(members); err != nil {
 		return nil, err
 	}
-	l.Tools = slices.Clone(l.Tools)
 	for _, m := range members {
 		l.Tools = append(l.Tools, m.Tool())
 	}
-	b := fermata.NewBuilder[State](l.graphName())
-	b.Edge(fermata.Start, "model")
-	if err := l.wire(b, "model", "tools", "model"); err != nil {
-		return nil, err
-	}
-	return compile(b)
+	return single[State](l)
 }
 
 func (l *loop) checkMembers(members []Member) error {

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"crypto/rand"
 	"slices"
 
 	"github.com/fermata/fermata"
@@ -10,58 +9,80 @@ import (
 )
 
 // think is the node that asks the model.
-func (l *loop) think(ctx context.Context, s *State) error {
-	if s.Messages.Last().Role == llm.RoleTool {
+func (l *loop) think(ctx context.Context, d draft) error {
+	if d.Messages.Last().Role == llm.RoleTool {
 		// A reply takes long, and a crash during it must not cost the tools' results.
 		if _, err := settle(ctx, "save"); err != nil {
 			return err
 		}
 	}
-	if err := l.allowance(ctx).check(s.Usage()); err != nil {
+	if result, ok := l.acceptedAnswer(d.State); ok {
+		d.Messages.Append(llm.Message{Role: llm.RoleAssistant, Name: l.Name, Text: result.Text})
+		return nil
+	}
+	if err := l.allowance(ctx).check(d.Usage()); err != nil {
 		return err
 	}
-	messages, summarising, err := l.window(ctx, s)
+	reply, err := l.consult(ctx, d)
 	if err != nil {
 		return err
 	}
-	reply, err := l.reply(ctx, llm.Request{Name: l.Name, System: l.System, Messages: messages, Tools: l.Tools})
-	if err != nil {
-		return err
-	}
-	if _, taken := s.Messages.Get(reply.ID); taken {
+	if _, taken := d.Messages.Get(reply.ID); taken {
 		reply.ID = "" // a reply from a hook's cache must not replace its original
 	}
-	reply.Usage = reply.Usage.Add(summarising)
-	s.Messages.Append(reply)
+	d.Messages.Append(reply)
 	if l.handoffs != nil {
-		s.Active = l.Name
+		d.Active = l.Name
+	}
+	if l.answer != "" && len(reply.ToolCalls) == 0 {
+		return fermata.Goto(ctx, l.node)
 	}
 	return nil
 }
 
-func (l *loop) reply(ctx context.Context, req llm.Request) (llm.Message, error) {
-	if l.WrapModel == nil {
-		// Nothing can pause or fail after this, so the node's update is record enough.
-		return llm.Observed(l.Model).Reply(ctx, req)
-	}
-	var spent tally
-	req.Tools = slices.Clone(req.Tools)
-	reply, err := l.WrapModel(ctx, req, llm.ModelFunc(func(ctx context.Context, req llm.Request) (llm.Message, error) {
-		return spent.count(llm.Generate(ctx, l.Model, req))
-	}))
-	reply.Role, reply.Name, reply.Usage = llm.RoleAssistant, l.Name, spent.or(reply.Usage)
-	reply.ToolCalls = slices.Clone(reply.ToolCalls)
-	for i := range reply.ToolCalls {
-		if call := &reply.ToolCalls[i]; call.ID == "" {
-			call.ID = "call_" + rand.Text()[:16]
+// consult returns the model's next reply. For as long as the model refuses the
+// request and there is something to leave out, it asks again with less.
+func (l *loop) consult(ctx context.Context, d draft) (llm.Message, error) {
+	search := fitSearch{fit: l.fitOf(d.State)}
+	var summarising llm.Usage
+	for {
+		shown, err := l.show(ctx, d.State, search.fit, &summarising)
+		if err != nil {
+			return llm.Message{}, err
+		}
+		if search.isFutile(shown.messages) {
+			return llm.Message{}, search.refusal
+		}
+		reply, err := l.ask(ctx, d, shown)
+		if err == nil {
+			reply.Usage = reply.Usage.Add(summarising)
+			return withNotes(reply, func(n *notes) { n.Fit = search.lesson(shown.messages) }), nil
+		}
+		if again := search.narrow(shown.messages, err); !again {
+			return llm.Message{}, err
 		}
 	}
-	return reply, err
 }
 
-// settle returns once all that came before it is durable, whatever the run's
-// mode, with a key that is the same on every attempt. It gives a task the
-// guarantees of [fermata.Do] without a second copy of the task's result.
-func settle(ctx context.Context, name string) (key string, err error) {
-	return fermata.Do(ctx, name, func(_ context.Context, key string) (string, error) { return key, nil })
+// ask makes one request.
+func (l *loop) ask(ctx context.Context, d draft, shown view) (llm.Message, error) {
+	req := llm.Request{Name: l.Name, System: l.System, Messages: l.withReminders(shown.messages), Tools: slices.Clone(l.Tools)}
+	if l.prepare != nil {
+		if err := l.prepare(ctx, d, &req); err != nil {
+			return llm.Message{}, err
+		}
+	}
+	if shown.clipped && !hasTool(l.Tools, readMore) {
+		req.Tools = append(req.Tools, l.reader(d.State))
+	}
+	model := l.insisting(d.State, l.Model)
+	if !l.KeepStopped {
+		return l.callModel(ctx, model, req)
+	}
+	var stopped stoppedReply
+	reply, err := l.callModel(ctx, stopped.watch(model), req)
+	if err != nil && ctx.Err() != nil {
+		stopped.record(ctx, l.Name)
+	}
+	return reply, err
 }

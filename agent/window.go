@@ -2,83 +2,71 @@ package agent
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/fermata/fermata/llm"
 )
 
-// Summary is what a model is shown in place of the start of a conversation.
-type Summary struct {
-	Text string `json:"text"`
-	// Before is the ID of the first message that it does not cover.
-	Before string `json:"before"`
+// view is the conversation as a model is shown it.
+type view struct {
+	messages []llm.Message
+	// clipped says that some of them are shown in part.
+	clipped bool
 }
 
-const summaryInstructions = "Summarise this conversation for the assistant that will carry it on. " +
-	"Keep the user's goals, the facts and figures found, the actions taken and what is left to do. Be brief."
-
-// window returns the messages to show the model, and what summarising them took.
-func (l *loop) window(ctx context.Context, s *State) ([]llm.Message, llm.Usage, error) {
-	all := paired(s.Messages.Slice())
+// show returns what the model is to see, and adds what summarising took to spent.
+func (l *loop) show(ctx context.Context, s *State, f fit, spent *llm.Usage) (view, error) {
+	c := clipper{window: l.windowUnder(f), strict: f.Window > 0}
+	messages := f.apply(paired(s.Messages.Slice()))
 	switch {
-	case l.Window == 0:
-		return all, llm.Usage{}, nil
+	case c.window == 0:
+		return viewOf(messages), nil
 	case l.Summarizer == nil:
-		return llm.Trim(all, l.Window), llm.Usage{}, nil
-	}
-	summary, from := s.Summary, slices.IndexFunc(all, func(m llm.Message) bool { return m.ID != "" && m.ID == s.Summary.Before })
-	if from < 0 {
-		summary, from = Summary{}, 0
-	}
-	shown := summary.before(all, from)
-	// Going down to half leaves room for several turns before the next summary.
-	cut := tailStart(all, llm.Trim(all, l.Window/2))
-	if llm.EstimateTokens(shown...) <= l.Window || cut <= from {
-		return shown, llm.Usage{}, nil
-	}
-	reply, err := llm.Generate(ctx, l.Summarizer, llm.Request{
-		System:   summaryInstructions,
-		Messages: []llm.Message{llm.User(summary.Text + "\n" + transcript(all[from:cut]))},
-		Quiet:    true,
-	})
-	if err != nil {
-		return nil, llm.Usage{}, fmt.Errorf("summarising: %w", err)
-	}
-	if reply.Stop == llm.StopRefusal || strings.TrimSpace(reply.Text) == "" {
-		return llm.Trim(shown, l.Window), reply.Usage, nil // the next reply tries again
-	}
-	s.Summary = Summary{Text: reply.Text, Before: all[cut].ID}
-	return s.Summary.before(all, cut), reply.Usage, nil
-}
-
-// before returns all[from:] behind the summary. Of the messages that it covers,
-// system messages and the one that the agent is still working on stay.
-func (s Summary) before(all []llm.Message, from int) []llm.Message {
-	if from == 0 {
-		return all
-	}
-	var shown []llm.Message
-	task := -1
-	for i, m := range all {
-		if m.Role == llm.RoleUser {
-			task = i
-		} else if m.Role == llm.RoleSystem && i < from {
-			shown = append(shown, m)
+		messages = trim(c.oversized(messages), c.window)
+	default:
+		var err error
+		if messages, err = l.summarised(ctx, s, messages, c, spent); err != nil {
+			return view{}, err
 		}
 	}
-	shown = append(shown, llm.User("A summary of the conversation so far:\n"+s.Text))
-	if task >= 0 && task < from {
-		shown = append(shown, all[task])
-	}
-	return append(shown, all[from:]...)
+	return viewOf(c.squeeze(messages)), nil
 }
 
-// tailStart returns where in all the unbroken tail that kept ends with starts.
-func tailStart(all, kept []llm.Message) int {
+func viewOf(messages []llm.Message) view {
+	return view{messages, slices.ContainsFunc(messages, mentionsReader)}
+}
+
+// windowUnder returns the smaller of the agent's window and the one that its model
+// has forced on it, or zero if there is neither.
+func (l *loop) windowUnder(f fit) int {
+	if l.Window == 0 || f.Window == 0 {
+		return max(l.Window, f.Window)
+	}
+	return min(l.Window, f.Window)
+}
+
+// trim returns the newest messages that fit in the window, and those that must stay.
+func trim(all []llm.Message, window int) []llm.Message {
+	return Summary{}.before(all, tailStart(all, window))
+}
+
+// tailStart returns where the unbroken tail that [llm.Trim] keeps starts.
+//
+// Steering and reports are from the user, but begin no turn. Trim is not told whose
+// they are, and those at the very end come on top of the last reply and its results.
+func tailStart(all []llm.Message, window int) int {
+	const aside llm.Role = "aside"
+	all = slices.Clone(all)
+	for i, m := range all {
+		if m.Role == llm.RoleUser && !isTask(m) {
+			all[i].Role = aside
+		}
+	}
 	i := len(all)
-	for _, m := range slices.Backward(kept) {
+	for i > 0 && all[i-1].Role == aside {
+		i--
+	}
+	for _, m := range slices.Backward(llm.Trim(all[:i], window-llm.EstimateTokens(all[i:]...))) {
 		if all[i-1].ID != m.ID {
 			break
 		}
@@ -87,14 +75,34 @@ func tailStart(all, kept []llm.Message) int {
 	return i
 }
 
-// transcript is text, so that the summarising model needs none of the tools.
-func transcript(messages []llm.Message) string {
-	var text strings.Builder
-	for _, m := range messages {
-		fmt.Fprintf(&text, "%s: %s\n", strings.TrimSpace(string(m.Role)+" "+m.Name), m.Text)
-		for _, call := range m.ToolCalls {
-			fmt.Fprintf(&text, "  calls %s %s\n", call.Name, call.Args)
+// before returns all[from:] behind the summary, if there is one. Of the earlier
+// messages, instructions stay, and so does what the user has said in this turn.
+func (s Summary) before(all []llm.Message, from int) []llm.Message {
+	if from == 0 {
+		return all
+	}
+	var shown []llm.Message
+	for i, m := range all[:from] {
+		if m.Role == llm.RoleSystem && (s.Text != "" || i == len(shown)) {
+			shown = append(shown, m)
 		}
 	}
-	return text.String()
+	if s.Text != "" {
+		shown = append(shown, llm.User("A summary of the conversation so far:\n"+s.Text))
+	}
+	for i := max(lastIndex(all, isTask), 0); i < from; i++ {
+		if all[i].Role == llm.RoleUser && !isReport(all[i]) {
+			shown = append(shown, all[i])
+		}
+	}
+	return append(shown, all[from:]...)
+}
+
+func lastIndex(messages []llm.Message, match func(llm.Message) bool) int {
+	for i, m := range slices.Backward(messages) {
+		if match(m) {
+			return i
+		}
+	}
+	return -1
 }

@@ -1,0 +1,150 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/llm"
+)
+
+// loop is one agent's pair of nodes, whatever the type of its graph's state.
+//
+// Stored threads find their records by the names of these nodes, and by the names
+// and order of the calls of Do and Ask inside them. Those must not change.
+type loop struct {
+	Config
+	// node is the name of the node that asks the model.
+	node string
+	// handoffs maps the names of its handoff tools to their targets.
+	handoffs map[string]string
+	// answer names the tool that ends a turn, if a plain reply does not.
+	answer string
+	// prepare, if set, adjusts each request before the hooks see it.
+	prepare func(ctx context.Context, d draft, req *llm.Request) error
+	// writer is the graph in which a sequential tool runs under hooks.
+	writer fermata.AnyGraph
+}
+
+func newLoop(config Config) *loop {
+	config.Tools = slices.Clone(config.Tools)
+	config.Hooks = append([]Hook{{config.WrapModel, config.WrapTool}}, config.Hooks...)
+	return &loop{Config: config}
+}
+
+// single returns the graph that is one loop.
+func single[S Stateful](l *loop) (*fermata.Graph[S], error) {
+	b := fermata.NewBuilder[S](l.graphName())
+	b.Edge(fermata.Start, "model")
+	if err := wire(b, l, "model", "tools", "model"); err != nil {
+		return nil, err
+	}
+	return compile(b, l)
+}
+
+// wire adds a loop to a graph. After its tool calls the run goes to next, which
+// must be deferred if the loop has sequential tools, as they take a step each.
+func wire[S Stateful](b *fermata.Builder[S], l *loop, model, tools, next string) (err error) {
+	if err := l.validate(); err != nil {
+		return fmt.Errorf("agent %q: %w", l.graphName(), err)
+	}
+	l.node = model
+	b.Node(model, func(ctx context.Context, s *S) error { return l.think(enter(ctx, s)) })
+	b.Configure(model, fermata.NodeConfig[S]{Retry: l.retry(), Deferred: next == model && l.hasSequential()})
+	b.Targets(model, fermata.End)
+	if l.answer != "" {
+		b.Targets(model, model)
+	}
+
+	var worker fermata.Worker[S, sent]
+	worker = fermata.NewWorker(b, tools, func(ctx context.Context, s *S, item sent) error {
+		ctx, d := enter(ctx, s)
+		if err := l.act(ctx, d, item); err != nil || len(item.Then) == 0 {
+			return err
+		}
+		return worker.Send(ctx, inTurn(item.Then))
+	})
+	worker.FanOut(model, func(s *S) []sent { return l.schedule(stateOf(s).Messages.Last().ToolCalls) })
+	var called []fermata.AnyGraph
+	for _, tool := range l.Tools {
+		if tool.Graph != nil {
+			called = append(called, tool.Graph)
+		}
+	}
+	b.Configure(tools, fermata.NodeConfig[S]{Calls: called})
+	b.Edge(tools, next)
+	if l.hasSequential() {
+		b.Targets(tools, tools)
+		l.writer, err = newWriter[S]()
+	}
+	return err
+}
+
+func (l *loop) graphName() string { return cmp.Or(l.Name, "agent") }
+
+func (l *loop) retry() fermata.Retry {
+	if l.Retry.Attempts != 0 {
+		return l.Retry
+	}
+	return fermata.Retry{Attempts: 3, If: func(err error) bool {
+		e, ok := errors.AsType[*llm.Error](err)
+		return ok && e.Status == 0 && llm.Temporary(err)
+	}}
+}
+
+func (l *loop) validate() error {
+	var problems []error
+	if l.Model == nil {
+		problems = append(problems, errors.New("it has no Model"))
+	}
+	if l.Summarizer != nil && l.Window == 0 {
+		problems = append(problems, errors.New("a Summarizer needs a Window"))
+	}
+	if l.Window < 0 || l.Budget.Calls < 0 || l.Budget.Tokens < 0 || l.Budget.Cost < 0 {
+		problems = append(problems, errors.New("its Window and Budget cannot be negative"))
+	}
+	for i, tool := range l.Tools {
+		problems = append(problems, tool.Validate())
+		if tool.Run == nil {
+			problems = append(problems, fmt.Errorf("tool %q has no Run", tool.Name))
+		}
+		if hasTool(l.Tools[:i], tool.Name) {
+			problems = append(problems, fmt.Errorf("two tools are named %q", tool.Name))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// compile finishes the graph of an agent or a team.
+func compile[S Stateful](b *fermata.Builder[S], loops ...*loop) (*fermata.Graph[S], error) {
+	b.OnAbandon(func(s *S, recorded []fermata.Recorded) error { return closeOpenCalls(stateOf(s), recorded) })
+	graph, err := b.Compile()
+	if err != nil {
+		return nil, err
+	}
+	return graph.With(fermata.Options{StepLimit: DefaultStepLimit}), nil
+}
+
+func findTool(tools []llm.Tool, name string) (llm.Tool, bool) {
+	i := slices.IndexFunc(tools, func(t llm.Tool) bool { return t.Name == name })
+	if i < 0 {
+		return llm.Tool{}, false
+	}
+	return tools[i], true
+}
+
+func hasTool(tools []llm.Tool, name string) bool {
+	_, found := findTool(tools, name)
+	return found
+}
+
+func toolNames(tools []llm.Tool) []string {
+	names := make([]string, len(tools))
+	for i, t := range tools {
+		names[i] = t.Name
+	}
+	return names
+}
