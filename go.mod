@@ -3,6 +3,7 @@ module github.com/fermata/fermata
 go 1.26.0
 
 require (
+	github.com/a2aproject/a2a-go/v2 v2.7.0
 	github.com/anthropics/anthropic-sdk-go/v2 v2.19.0
 	github.com/aymanbagabas/go-udiff v0.4.2
 	github.com/chromedp/chromedp v0.24.0

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fermata/fermata/cli/internal/typed"
 	"github.com/fermata/fermata/internal/term"
+	"github.com/fermata/fermata/internal/typed"
 	"github.com/fermata/fermata/internal/wire"
 )
 

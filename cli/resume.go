@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/cli/internal/typed"
 	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/internal/term"
+	"github.com/fermata/fermata/internal/typed"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/remote"
 )

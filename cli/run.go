@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/cli/internal/typed"
+	"github.com/fermata/fermata/internal/typed"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/remote"
 )

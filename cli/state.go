@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fermata/fermata/cli/internal/typed"
 	"github.com/fermata/fermata/internal/term"
+	"github.com/fermata/fermata/internal/typed"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/internal/wire/chat"
 	"github.com/fermata/fermata/llm"

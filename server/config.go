@@ -26,6 +26,9 @@ type Config struct {
 	// Graphs are served under their names, which clients use as graph IDs. With
 	// none, the server only shows the threads that the store holds.
 	Graphs []fermata.AnyGraph
+	// Descriptions say, by name, what graphs are for. Other agents read them in
+	// the list of MCP tools and on A2A cards.
+	Descriptions map[string]string
 	// Store keeps the threads. On SQLite and PostgreSQL it also keeps the runs,
 	// assistants and crons; with any other store those are kept in memory.
 	Store store.Store
@@ -154,7 +157,8 @@ func (c Config) validate() error {
 // core returns the part of the configuration that is not about HTTP.
 func (c Config) core(webhooks webhook.AllowList) core.Config {
 	return core.Config{
-		Graphs: c.Graphs, Store: c.Store, Memory: c.Memory, Options: c.Options, BundleApprovals: c.BundleApprovals, Logger: c.Logger,
+		Descriptions: c.Descriptions,
+		Graphs:       c.Graphs, Store: c.Store, Memory: c.Memory, Options: c.Options, BundleApprovals: c.BundleApprovals, Logger: c.Logger,
 		Meter:    c.MeterProvider.Meter("github.com/fermata/fermata/server"),
 		Webhooks: webhooks, WebhookSecret: c.WebhookSecret, StreamTTL: c.StreamTTL, ThreadTTL: c.ThreadTTL,
 		Limits: core.Limits{

@@ -15,8 +15,10 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/fermata/fermata/server/internal/a2aapi"
 	"github.com/fermata/fermata/server/internal/core"
 	"github.com/fermata/fermata/server/internal/langgraph"
+	"github.com/fermata/fermata/server/internal/mcpapi"
 	"github.com/fermata/fermata/server/internal/nativeapi"
 	"github.com/fermata/fermata/server/internal/web"
 	"github.com/fermata/fermata/server/internal/webhook"
@@ -72,6 +74,8 @@ func (s *Server) newHandler() http.Handler {
 	}, slices.Concat(
 		langgraph.Routes(s.service),
 		nativeapi.Routes(s.service),
+		mcpapi.Routes(s.service),
+		a2aapi.Routes(s.service, s.authenticates()),
 	))
 	mountInspector(mux)
 	handler := web.Measure(s.service.Config.Meter, mux)

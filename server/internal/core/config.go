@@ -16,6 +16,7 @@ import (
 // checked them and filled in their defaults.
 type Config struct {
 	Graphs          []fermata.AnyGraph
+	Descriptions    map[string]string
 	Store           store.Store
 	Memory          recall.Config
 	Options         fermata.Options

@@ -27,7 +27,7 @@ func openAPI(routes []Route) json.RawMessage {
 	}
 	return wire.Raw(document{
 		"openapi":  "3.1.0",
-		"info":     document{"title": "Fermata", "version": version()},
+		"info":     document{"title": "Fermata", "version": Version()},
 		"paths":    paths,
 		"security": []document{{}, {"apiKey": []string{}}, {"bearer": []string{}}},
 		"components": document{
@@ -53,6 +53,9 @@ func (c components) operation(r Route) document {
 	}
 	responses := document{"default": document{"description": "The request was refused.", "content": c.json(TypeOf[wire.Error]())}}
 	switch {
+	case r.foreign:
+		content := document{"application/json": document{}, "text/event-stream": document{}, "text/plain; charset=utf-8": document{}}
+		responses["default"] = document{"description": "As the protocol says, unless the server refuses the request first.", "content": content}
 	case r.GivesLines:
 		responses["200"] = document{"description": "JSON lines.", "content": document{MediaLines: document{}}}
 	case r.streams:

@@ -20,6 +20,8 @@ type Route struct {
 	streams bool
 	// TakesLines and givesLines mean that the body, or the reply, is JSON lines.
 	TakesLines, GivesLines bool
+	// foreign means that another protocol says what the replies are.
+	foreign bool
 	// public skips authentication and the guards.
 	public bool
 }

@@ -26,10 +26,11 @@ func ready(c *Call, _ None) (wire.Health, error) {
 
 func info(c *Call, _ None) (wire.Info, error) {
 	runs := len(c.service.Graphs) > 0
-	return wire.Info{Server: "fermata", Version: version(), Flags: map[string]bool{"assistants": runs, "crons": runs}}, nil
+	return wire.Info{Server: "fermata", Version: Version(), Flags: map[string]bool{"assistants": runs, "crons": runs}}, nil
 }
 
-var version = sync.OnceValue(func() string {
+// Version returns the version of Fermata that the program was built with.
+var Version = sync.OnceValue(func() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range append(info.Deps, &info.Main) {
 			if module.Path == "github.com/fermata/fermata" && module.Version != "" {
