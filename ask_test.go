@@ -17,7 +17,7 @@ import (
 	"github.com/fermata/fermata/store/memory"
 )
 
-func TestF1ParallelPauses(t *testing.T) {
+func TestParallelPausesAreAnsweredInAnyOrder(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		var c counter
 		thread := func() *fermata.Thread[job] {
@@ -49,7 +49,7 @@ func TestF1ParallelPauses(t *testing.T) {
 	})
 }
 
-func TestF2AnAnswerIsUsedOnce(t *testing.T) {
+func TestAnAnswerIsUsedOnce(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		b := fermata.NewBuilder[job]("shop")
 		b.Subgraph("form", line(t, "form", map[string]nodeFunc{"size": asks("size"), "colour": asks("colour")}, "size colour"))
@@ -70,7 +70,7 @@ func TestF2AnAnswerIsUsedOnce(t *testing.T) {
 	})
 }
 
-func TestF3TwoQuestionsInOneNode(t *testing.T) {
+func TestTwoQuestionsInOneNodeGetTheirOwnAnswers(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		var c counter
 		thread := workflow(t, "trip", func(ctx context.Context, s *job) error {
@@ -102,7 +102,7 @@ func logAnswer[T any](c *counter, name string, options fermata.AskOptions[T]) no
 	}
 }
 
-func TestF4EmptyAndInvalidAnswers(t *testing.T) {
+func TestEmptyAnswersCountAndInvalidOnesAreRefused(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		var c counter
 		s := open()
@@ -127,7 +127,7 @@ func TestF4EmptyAndInvalidAnswers(t *testing.T) {
 	})
 }
 
-func TestF5FailureAfterAnAcceptedAnswer(t *testing.T) {
+func TestAnAnswerSurvivesItsNodesFailure(t *testing.T) {
 	for _, attempts := range []int{1, 2} {
 		var c counter
 		b := fermata.NewBuilder[job]("pay")
@@ -155,7 +155,7 @@ func TestF5FailureAfterAnAcceptedAnswer(t *testing.T) {
 	}
 }
 
-func TestF5AnAnswerSurvivesACrashInEveryMode(t *testing.T) {
+func TestAnAnswerSurvivesACrashInEveryMode(t *testing.T) {
 	for _, mode := range modes {
 		h := fermatatest.New(workflow(t, "gate", asks("gate")).With(fermata.Options{Durability: mode}))
 		h.CrashAt(fermatatest.Point{Name: "gate", After: true})
@@ -166,7 +166,7 @@ func TestF5AnAnswerSurvivesACrashInEveryMode(t *testing.T) {
 	}
 }
 
-func TestF6SwallowedPause(t *testing.T) {
+func TestAPauseCannotBeSwallowed(t *testing.T) {
 	var c counter
 	ask := func(ctx context.Context, _ string) (bool, error) { return fermata.Ask[bool](ctx, "Send?") }
 	for name, swallow := range map[string]func(context.Context) error{
@@ -204,7 +204,7 @@ func TestF6SwallowedPause(t *testing.T) {
 	}
 }
 
-func TestF7NewInputOnAPausedThread(t *testing.T) {
+func TestNewInputIsNeverTakenForAnAnswer(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		thread := workflow(t, "gate", asks("gate")).Thread(open(), "t")
 		first := only(t, ok(thread.Run(t.Context(), note("hello")))(t))

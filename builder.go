@@ -3,9 +3,6 @@ package fermata
 import (
 	"context"
 	"encoding/json"
-	"slices"
-
-	"github.com/fermata/fermata/internal/engine/plan"
 )
 
 // The two ends of every graph.
@@ -64,7 +61,7 @@ func (b *Builder[S]) Edge(from, to string) {
 // start plus from's own writes, and must not write.
 func (b *Builder[S]) Route(from string, choose func(s *S) string, targets ...string) {
 	targets = b.draft.declareRoute(from, choose != nil, targets)
-	b.draft.addRoute(from, func(draft any, chosen []plan.Task) ([]plan.Task, error) {
+	b.draft.addRoute(from, func(draft any, chosen chosenTasks) (chosenTasks, error) {
 		return appendRouted(chosen, targets, choose(draft.(*S)))
 	})
 }
@@ -72,7 +69,7 @@ func (b *Builder[S]) Route(from string, choose func(s *S) string, targets ...str
 // RouteAll is [Builder.Route] for choosing any number of targets.
 func (b *Builder[S]) RouteAll(from string, choose func(s *S) []string, targets ...string) {
 	targets = b.draft.declareRoute(from, choose != nil, targets)
-	b.draft.addRoute(from, func(draft any, chosen []plan.Task) ([]plan.Task, error) {
+	b.draft.addRoute(from, func(draft any, chosen chosenTasks) (chosenTasks, error) {
 		return appendRouted(chosen, targets, choose(draft.(*S))...)
 	})
 }
@@ -80,10 +77,7 @@ func (b *Builder[S]) RouteAll(from string, choose func(s *S) []string, targets .
 // Join runs to once every node in from has finished since the join last fired.
 // A run that would end with the join half filled fails with a [*StuckJoinError].
 func (b *Builder[S]) Join(from []string, to string) {
-	b.draft.joins = append(b.draft.joins, plan.Join{From: slices.Clone(from), To: to})
-	for _, source := range from {
-		b.draft.edges = append(b.draft.edges, Edge{source, to, EdgeJoin})
-	}
+	b.draft.addJoin(from, to)
 }
 
 // Targets declares where a node may send the run from inside: with [Goto], with
@@ -100,6 +94,9 @@ func (b *Builder[S]) Configure(name string, config NodeConfig[S]) {
 // OnAbandon sets a function that runs when Run gives up an unfinished step. It
 // can turn the results that the step's unfinished tasks had recorded into
 // writes, which apply before the new input.
+//
+// The hook also runs where the graph is a shared subgraph that its caller declares,
+// and the graph then hands back its writes so far. One with no hook hands back nothing.
 func (b *Builder[S]) OnAbandon(hook func(s *S, results []Recorded) error) {
 	b.draft.onAbandon = func(draft any, results []Recorded) error { return hook(draft.(*S), results) }
 }
@@ -123,4 +120,33 @@ func Workflow[S any](name string, run func(ctx context.Context, s *S) error) (*G
 	b.Edge(Start, name)
 	b.Edge(name, End)
 	return b.Compile()
+}
+
+// Renamed declares that the node now called to was once called from. A thread
+// that is unfinished at the old name carries on at the new one, with its
+// questions and recorded calls as they were. Declare each rename of a chain,
+// and keep it for as long as a thread remembers a subgraph under the node.
+func (b *Builder[S]) Renamed(from, to string) {
+	b.draft.renames = append(b.draft.renames, rename{from, to})
+}
+
+// Migrate declares a version of the graph, and how a stored state of the version
+// before becomes one of this version. A graph starts at version 0, versions count
+// up from 1, and the highest declared is the graph's own. A nil function changes
+// nothing. An older graph refuses a thread that a newer one has written to.
+//
+// Fields can be added and removed with no migration. The function gets only the
+// fields that have been written, and is also used to carry over the writes that
+// are pending in an unfinished step, so it may be called several times.
+func (b *Builder[S]) Migrate(to int, migrate func(state Values) error) {
+	b.draft.migrations = append(b.draft.migrations, migration{to, migrate})
+}
+
+// Recorded is the result of a [Do] or [Go] in a task that did not finish.
+type Recorded struct {
+	// Node is the task's node, and Name the name given to the call.
+	Node, Name string
+	// Occurrence counts, from 0, the task's calls with that name.
+	Occurrence int
+	Value      json.RawMessage
 }

@@ -22,7 +22,7 @@ func around(t *testing.T, name string, first nodeFunc, inner fermata.AnyGraph) *
 	return compile(t, b)
 }
 
-func TestF8PauseThreeLevelsDown(t *testing.T) {
+func TestAPauseThreeGraphsDownResumesInPlace(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		var c counter
 		thread := func() *fermata.Thread[job] {
@@ -43,7 +43,7 @@ func TestF8PauseThreeLevelsDown(t *testing.T) {
 	})
 }
 
-func TestF9ASubgraphHandsBackOnlyItsOwnWrites(t *testing.T) {
+func TestASubgraphHandsBackOnlyItsOwnWrites(t *testing.T) {
 	type child struct {
 		Entries fermata.List[string] `json:"log"`
 		Total   fermata.Sum[int64]   `json:"total"`

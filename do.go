@@ -2,14 +2,8 @@ package fermata
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"reflect"
+	"errors"
 	"time"
-
-	"github.com/fermata/fermata/internal/engine/codec"
-	"github.com/fermata/fermata/internal/engine/goroutine"
-	"github.com/fermata/fermata/internal/engine/journal"
 )
 
 // DoOptions adjust a call of [DoWith] or [GoWith].
@@ -44,117 +38,56 @@ func Do[T any](ctx context.Context, name string, function func(ctx context.Conte
 func DoWith[T any](
 	ctx context.Context, name string, function func(ctx context.Context, key string) (T, error), options DoOptions,
 ) (result T, err error) {
-	c, err := claimEffect[T](ctx, name, &options)
-	if err != nil {
-		return result, err
-	}
-	defer c.release()
-	// Only on the node's own goroutine is it safe to look at the draft.
-	watch := c.scope.isTask() && goroutine.Within(nodeFrame)
-	value, err := c.perform(ctx, effect{encoding(function), options, c.by, watch})
-	return decodeResult[T](name, value, c.scope.deliver(c.by, err))
+	value, err := do(ctx, name, effectOf(function, options))
+	return decodeResult[T](name, value, err)
 }
 
-// effect is the function of a Do or Go, with its result as JSON.
-type effect struct {
-	function func(ctx context.Context, key string) (json.RawMessage, error)
-	DoOptions
-	on goroutine.ID
-	// watch has the draft's plain fields compared before and after.
-	watch bool
+// Future is the result of a [Go] that may still be running.
+type Future[T any] struct{ future }
+
+// Go is [Do] in a goroutine of its own. The call gets its address before Go
+// returns, so the order in which goroutines start or finish makes no difference.
+//
+// Each call can pause by itself, and while it has no new answer it is not run
+// again. A node does not finish before its calls do, and fails if it has ignored
+// one that failed.
+func Go[T any](ctx context.Context, name string, function func(ctx context.Context, key string) (T, error)) *Future[T] {
+	return GoWith(ctx, name, function, DoOptions{})
 }
 
-func claimEffect[T any](ctx context.Context, name string, options *DoOptions) (claim, error) {
-	// Finding out after the effect that its result cannot be kept would be too late.
-	if err := codec.CheckType(reflect.TypeFor[T]()); err != nil {
-		return claim{}, misuse("the result of %q: %w", name, err)
-	}
-	if options.Timeout < 0 || !options.Retry.valid() {
-		return claim{}, misuse("%q has a negative timeout or retry setting", name)
-	}
-	return claimCall(ctx, journal.CallDo, name)
+// GoWith is [Go] with options.
+func GoWith[T any](
+	ctx context.Context, name string, function func(ctx context.Context, key string) (T, error), options DoOptions,
+) *Future[T] {
+	f := new(Future[T])
+	f.start(ctx, name, effectOf(function, options))
+	return f
 }
 
-func encoding[T any](function func(context.Context, string) (T, error)) func(context.Context, string) (json.RawMessage, error) {
-	return func(ctx context.Context, key string) (json.RawMessage, error) {
-		result, err := function(ctx, key)
-		if err != nil {
-			return nil, err
-		}
-		value, err := codec.MarshalValue(reflect.ValueOf(&result).Elem())
-		if err != nil {
-			return nil, misuse("the function ran, but its result cannot be recorded: %w", err)
-		}
-		return value, nil
-	}
+// Wait returns the result once there is one, or [ErrPaused].
+func (f *Future[T]) Wait() (T, error) {
+	value, err := f.wait()
+	return decodeResult[T](f.name, value, err)
 }
 
-// decodeResult goes through JSON on the first run too, so that every run sees the same.
-func decodeResult[T any](name string, value json.RawMessage, err error) (result T, _ error) {
-	if err != nil {
-		return result, err
-	}
-	if err := codec.Unmarshal(value, &result); err != nil {
-		return *new(T), fmt.Errorf("%w: the recorded result of %q is not a %s: %w", ErrIncompatible, name, reflect.TypeFor[T](), err)
-	}
-	return result, nil
-}
-
-// perform returns the call's record, first running the effect if there is none.
-func (c claim) perform(ctx context.Context, e effect) (json.RawMessage, error) {
-	s, call := c.scope, c.action()
-	switch call.Outcome {
-	case journal.Done:
-		return call.Value, s.reuse(call)
-	case journal.Paused:
-		return nil, s.report(call, journal.Paused, nil)
-	}
-	defer s.occupy(e.on)()
-	defer s.task.draft.Bar(e.on)()
-	if e.watch {
-		defer s.task.draft.Watch()()
-	}
-	for try := 1; ; try++ {
-		outcome, err := c.attempt(ctx, call, e)
-		if outcome != journal.Failed || !e.Retry.allows(try, err) || !e.Retry.wait(ctx, try) {
-			return call.Value, s.report(call, outcome, err)
+// WaitAll waits for every future and returns their results in order. Its error
+// joins those of the calls that failed or, if none did, is [ErrPaused] when any
+// has paused. The results of the calls that finished are there either way.
+func WaitAll[T any](futures ...*Future[T]) ([]T, error) {
+	results := make([]T, len(futures))
+	var failures []error
+	var paused error
+	for i, f := range futures {
+		var err error
+		results[i], err = f.Wait()
+		if isPause(err) {
+			paused = err
+		} else if err != nil {
+			failures = append(failures, err)
 		}
 	}
-}
-
-func (c claim) attempt(ctx context.Context, call *journal.Action, e effect) (journal.Outcome, error) {
-	l := c.scope.task.level
-	barrier := l.log.Flush
-	if e.Repeatable {
-		barrier = l.settleBehind
+	if len(failures) > 0 {
+		return results, errors.Join(failures...)
 	}
-	// What led here must outlive a crash, or the key could come to mean another effect.
-	if err := barrier(); err != nil {
-		return journal.Failed, err
-	}
-	if ctx.Err() != nil {
-		return journal.Cancelled, errStopped(ctx)
-	}
-	inner, began := c.scope.child(call), l.now()
-	defer inner.runOn(e.on)()
-	var value json.RawMessage
-	inner.observe(ctx, KindDo, c.key.Name, func(ctx context.Context) (journal.Outcome, error) {
-		return inner.enter(ctx, e.Timeout, func() (err error) {
-			value, err = e.function(inner, inner.key())
-			return err
-		})
-	})
-	record := inner.ending(began)
-	if inner.finished() {
-		record.Value = value
-	}
-	if inner.write(&record); inner.outcome == journal.Held && !inner.held {
-		return journal.Paused, nil // it runs on every entry, but is no reason for one
-	} else if !inner.finished() {
-		return inner.outcome, inner.err
-	}
-	if err := barrier(); err != nil {
-		return journal.Failed, err
-	}
-	return journal.Done, nil
+	return results, paused
 }

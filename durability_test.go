@@ -144,7 +144,7 @@ func TestALeaseIsRenewedAndLosingItCancelsTheTasks(t *testing.T) {
 	})
 }
 
-func TestF23PoolerAndSchemas(t *testing.T) {
+func TestSchemasStayApartThroughAPooler(t *testing.T) {
 	url := testenv.PgBouncer(t, testenv.Database(t))
 	var wg sync.WaitGroup
 	for _, schema := range []string{"north", "south"} {
@@ -230,7 +230,7 @@ func runTwoChildren(t *testing.T, task, url string, meanwhile func()) int {
 	return total
 }
 
-func TestF25SQLiteUnderContention(t *testing.T) {
+func TestProcessesShareSQLiteWithNoLockErrors(t *testing.T) {
 	f := stores.SQLite(t)
 	s := f.Open(t)
 	lengths := func() (steps []int) {
@@ -243,7 +243,7 @@ func TestF25SQLiteUnderContention(t *testing.T) {
 	equal(t, fmt.Sprint(lengths()), "["+strings.TrimSpace(strings.Repeat("20 ", 50))+"]")
 }
 
-func TestF26TwoRunsOnOneThread(t *testing.T) {
+func TestRunsOnOneThreadNeverInterleave(t *testing.T) {
 	stores.EachDurable(t, func(t *testing.T, f stores.Fixture) {
 		succeeded := runTwoChildren(t, "contend", f.URL, func() {})
 		if succeeded < 10 || succeeded == 50 {

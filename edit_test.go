@@ -21,7 +21,7 @@ func triage(t *testing.T, c *counter) *fermata.Graph[job] {
 	return compile(t, b)
 }
 
-func TestF12EditKeepsTheRoute(t *testing.T) {
+func TestEditKeepsTheRoute(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		var c counter
 		thread := triage(t, &c).Thread(open(), "t").With(fermata.Options{BreakBefore: []string{"billing"}})

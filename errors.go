@@ -193,3 +193,17 @@ func (e *AnswerError) Error() string {
 
 // Unwrap returns the reason.
 func (e *AnswerError) Unwrap() error { return e.Err }
+
+var errNoStore = misuse("the store is nil; use Invoke to run without one")
+
+// inThread has an error name its thread.
+func inThread(thread string, err error) error {
+	if err == nil || thread == "" {
+		return err
+	}
+	prefix := fmt.Sprintf("thread %.255q: ", thread)
+	if strings.HasPrefix(fmt.Sprint(err), prefix) { // a store names the thread itself
+		return err
+	}
+	return fmt.Errorf("%s%w", prefix, err)
+}

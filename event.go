@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"strings"
-
-	"github.com/fermata/fermata/internal/engine/journal"
 )
 
 // Event is something that happened in a run: a [TaskStartEvent], [UpdateEvent],
@@ -62,9 +60,7 @@ func (ResultEvent[S]) event()  {}
 // not stored, so a call whose record is reused does not emit again. With no one
 // listening, or outside a run, it does nothing.
 func Emit(ctx context.Context, value any) {
-	if s := scopeOf(ctx); s != nil && s.task.level.listener != nil {
-		s.task.level.listener.send(CustomEvent{s.task.info(), value})
-	}
+	emit(ctx, value)
 }
 
 // TaskInfo says which task is running.
@@ -83,16 +79,10 @@ type TaskInfo struct {
 
 // Info returns the running task that a context belongs to, if any.
 func Info(ctx context.Context) (info TaskInfo, ok bool) {
-	s := scopeOf(ctx)
-	if s == nil {
-		return info, false
+	if a := attemptOf(ctx); a != nil {
+		return a.taskInfo()
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return info, false
-	}
-	return s.task.info(), true
+	return info, false
 }
 
 // Path is a chain of tasks, each running the graph that the next is in.
@@ -114,18 +104,28 @@ func (p Path) String() string {
 	return strings.Join(names, "/")
 }
 
-func pathOf(hops []journal.Hop) Path {
-	return convert(hops, func(hop journal.Hop) Hop { return Hop(hop) })
+// Write is one operation on one field, in its stored form.
+type Write struct {
+	Field string
+	Op    Op
+	// Key names the element of a [Keyed], or the member of a [Map].
+	Key   string
+	Value json.RawMessage
 }
 
-// convert maps a slice, keeping an empty one nil.
-func convert[From, To any](items []From, each func(From) To) []To {
-	if len(items) == 0 {
-		return nil
-	}
-	converted := make([]To, len(items))
-	for i, item := range items {
-		converted[i] = each(item)
-	}
-	return converted
-}
+// Op is what a [Write] does.
+type Op string
+
+// The operations.
+const (
+	OpSet      Op = "set"    // assigns a plain field
+	OpReset    Op = "reset"  // replaces a field of any other kind
+	OpAppend   Op = "append" // adds the elements of the array Value to a [List]
+	OpUpsert   Op = "upsert" // replaces or appends an element of a [Keyed]
+	OpRemove   Op = "remove" // drops an element of a [Keyed]
+	OpPut      Op = "put"    // sets a member of a [Map]
+	OpDelete   Op = "delete" // drops a member of a [Map]
+	OpAdd      Op = "add"    // adds to a [Sum] of integers
+	OpAddFloat Op = "addf"   // adds to a [Sum] of floating-point numbers
+	OpMerge    Op = "merge"  // is given to the reducer of a [Reduced]
+)

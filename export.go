@@ -14,7 +14,6 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/fermata/fermata/internal/engine/codec"
-	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/store"
 )
 
@@ -24,6 +23,9 @@ const (
 	maxImportBytes   = 512 << 20
 	maxImportRecords = 4_000_000
 )
+
+// exportFormat is the version of an export's own lines. Each record has its own.
+const exportFormat = 1
 
 // exportLine is a line of an export: a thread's header, or one of its records.
 type exportLine struct {
@@ -46,7 +48,7 @@ func Export(ctx context.Context, s store.Store, thread string, w io.Writer) erro
 	out := bufio.NewWriter(w)
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)
-	if err := lines.Encode(exportLine{Format: journal.Format, Thread: thread, Records: len(records), Metadata: info.Metadata}); err != nil {
+	if err := lines.Encode(exportLine{Format: exportFormat, Thread: thread, Records: len(records), Metadata: info.Metadata}); err != nil {
 		return inThread(thread, err)
 	}
 	for _, record := range records {
@@ -73,7 +75,7 @@ func Import(ctx context.Context, s store.Store, r io.Reader) (threads []string, 
 		} else if err != nil {
 			return threads, fmt.Errorf("line %d: %w", in.number, err)
 		}
-		if err := plant(ctx, s, header.Thread, records, header.Metadata); err != nil {
+		if err := createThread(ctx, s, header.Thread, records, header.Metadata); err != nil {
 			return threads, err
 		}
 		threads = append(threads, header.Thread)
@@ -95,7 +97,7 @@ func (in *importer) thread() (header exportLine, records []store.Record, err err
 	switch header, err = in.line(); {
 	case err != nil:
 		return header, nil, err
-	case header.Format > journal.Format:
+	case header.Format > exportFormat:
 		return header, nil, fmt.Errorf("format %d: %w", header.Format, store.ErrNewerFormat)
 	case header.Format < 1 || header.Records < 0:
 		return header, nil, fmt.Errorf("%w: expected the first line of an exported thread", store.ErrInvalid)

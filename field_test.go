@@ -194,7 +194,7 @@ func TestJSONInputIsWrittenByKind(t *testing.T) {
 		`{"flag":false,"tags":null,"list":[1,2],"keyed":[{"ID":"2","Text":""}],"map":{"b":2},"sum":5,"cost":1,"words":{"x":2}}`)
 }
 
-func TestF18AwkwardText(t *testing.T) {
+func TestAwkwardTextRoundTrips(t *testing.T) {
 	const text = "nul \x00, emoji 🎼, literal \\u0000, \ufffd <&> \u2028"
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		thread := func() *fermata.Thread[job] {
@@ -216,7 +216,7 @@ func TestF18AwkwardText(t *testing.T) {
 	})
 }
 
-func TestF19BigNumbers(t *testing.T) {
+func TestBigNumbersRoundTrip(t *testing.T) {
 	type numbers struct {
 		Odd  int64
 		Max  fermata.Sum[uint64]
@@ -246,7 +246,7 @@ func TestF19BigNumbers(t *testing.T) {
 	})
 }
 
-func TestF20StateThatCannotBeStored(t *testing.T) {
+func TestStateThatCannotBeStoredNamesItsField(t *testing.T) {
 	type loose struct {
 		Job   map[string]any `json:"job"`
 		Other string         `json:"other"`

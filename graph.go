@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"iter"
 
-	"github.com/fermata/fermata/internal/engine/delta"
-	"github.com/fermata/fermata/internal/engine/state"
 	"github.com/fermata/fermata/store"
 )
 
@@ -50,7 +48,7 @@ func (g *Graph[S]) JSON() *Graph[Values] { return &Graph[Values]{g.program, g.op
 // Thread returns a handle on the thread with an ID in a store. That costs
 // nothing: the thread comes to exist when a verb first writes to it.
 func (g *Graph[S]) Thread(s store.Store, id string) *Thread[S] {
-	return &Thread[S]{Reader: Reader[S]{s, id, g.program}, options: g.options}
+	return &Thread[S]{Reader: Reader[S]{threadRef{s, id, g.program}}, options: g.options}
 }
 
 // Invoke runs the graph once with no store, and returns its final state. If the
@@ -66,7 +64,7 @@ func (g *Graph[S]) Stream(ctx context.Context, input func(*S)) iter.Seq2[Event, 
 }
 
 func (g *Graph[S]) invoke(ctx context.Context, input func(*S), l *listener) (Snapshot[S], error) {
-	return perform[S](ctx, &run{program: g.program, options: g.options, listener: l}, runVerb(editOf(input)))
+	return perform[S](ctx, &run{thread: threadRef{program: g.program}, options: g.options, listener: l}, runVerb(editOf(input)))
 }
 
 func (g *Graph[S]) compiled() (*program, *Options) {
@@ -82,41 +80,4 @@ func programOf(g AnyGraph) *program {
 	}
 	p, _ := g.compiled()
 	return p
-}
-
-// edit writes to a draft. Input, edits and forks all take this form.
-type edit func(*state.Draft) error
-
-func editOf[S any](write func(*S)) edit {
-	if write == nil {
-		return nil
-	}
-	if untyped, ok := any(write).(func(*Values)); ok {
-		return func(d *state.Draft) error {
-			values := Values{}
-			untyped(&values)
-			return d.Input(values)
-		}
-	}
-	return func(d *state.Draft) error {
-		s, ok := d.State.(*S)
-		if !ok {
-			return misuse("the edit is for a %T, but the state there is a %T; use ForkInside", s, d.State)
-		}
-		write(s)
-		return nil
-	}
-}
-
-func isValues[S any]() bool {
-	_, ok := any((*S)(nil)).(*Values)
-	return ok
-}
-
-// present returns a state as its caller asked for it, in a copy that it may change.
-func present[S any](p *program, typed any, doc delta.Doc) S {
-	if isValues[S]() {
-		return any(p.values(doc)).(S)
-	}
-	return *p.schema.Copy(typed).(*S)
 }

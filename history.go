@@ -4,11 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/fermata/fermata/internal/engine/delta"
-	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/internal/engine/jsondiff"
 )
 
@@ -63,21 +61,6 @@ func (c Checkpoint) Values() Values { return c.state.Values() }
 // Decode decodes the state into a pointer to the graph's state type.
 func (c Checkpoint) Decode(state any) error { return decodeDoc(c.state, state) }
 
-func checkpointOf(m journal.Moment) Checkpoint {
-	c := Checkpoint{
-		ID: CheckpointID(m.ID), Parent: CheckpointID(m.Parent), Branch: m.Branch, Source: Source(m.Source),
-		RunID: m.Run, Time: timeOf(m.Time), Graph: m.Graph, Version: m.Version,
-		Path: pathOf(m.Path), Enclosing: CheckpointID(m.Enclosing), Step: m.Step, Tasks: pathOf(m.Next), state: m.State,
-	}
-	if c.Source == "" && c.ID != 0 {
-		c.Source = SourceStep
-	}
-	c.Next = convert(c.Tasks, func(task Hop) string { return task.Node })
-	slices.Sort(c.Next)
-	c.Next = slices.Compact(c.Next)
-	return c
-}
-
 // HistoryOptions choose the checkpoints of a history. The zero value gives the
 // root graph's, on the current branch.
 type HistoryOptions struct {
@@ -95,20 +78,7 @@ type HistoryOptions struct {
 // History iterates over the thread's checkpoints, newest first. It reads only as
 // far back as the loop goes.
 func (r *Reader[S]) History(ctx context.Context, options HistoryOptions) iter.Seq2[Checkpoint, error] {
-	return func(yield func(Checkpoint, error) bool) {
-		thread, err := r.describe(ctx)
-		if err != nil {
-			yield(Checkpoint{}, r.wrap(err))
-			return
-		}
-		scope := journal.Scope{Before: int64(options.Before), AllBranches: options.AllBranches, Subgraphs: options.Subgraphs}
-		count := 0
-		for moment, err := range r.journal().History(ctx, thread.Head, scope) {
-			if count++; !yield(checkpointOf(moment), r.wrap(err)) || count == options.Limit {
-				return
-			}
-		}
-	}
+	return r.ref.history(ctx, options)
 }
 
 // Change is one difference between two states.

@@ -30,7 +30,7 @@ func shipping(t *testing.T) *fermata.Graph[job] {
 
 func idOf(c fermata.Checkpoint) fermata.CheckpointID { return c.ID }
 
-func TestF11BackToBeforeAQuestion(t *testing.T) {
+func TestGoingBackToBeforeAQuestionAsksAgain(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		thread := shipping(t).Thread(open(), "t")
 		first := ok(thread.Run(t.Context(), nil))(t)
@@ -64,7 +64,7 @@ func TestF11BackToBeforeAQuestion(t *testing.T) {
 }
 
 // Every synctest bubble's clock starts at the same moment, and stands still.
-func TestF13TheClockGoesBackwards(t *testing.T) {
+func TestCheckpointsKeepTheirOrderWhenTheClockGoesBack(t *testing.T) {
 	s := memory.New()
 	graph := line(t, "g", map[string]nodeFunc{"a": logs("a"), "b": logs("b")}, "a b")
 	for _, ahead := range []time.Duration{time.Hour, 0} {

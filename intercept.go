@@ -3,11 +3,6 @@ package fermata
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"slices"
-
-	"github.com/fermata/fermata/internal/engine/codec"
-	"github.com/fermata/fermata/internal/engine/journal"
 )
 
 // Interceptor wraps a piece of a run, for tracing, metrics, logging or injecting
@@ -44,48 +39,7 @@ type Span struct {
 // It is stored in the trace and shown to interceptors. A value that cannot be
 // stored is replaced by the reason. Outside a run it does nothing.
 func Note(ctx context.Context, key string, value any) {
-	s := scopeOf(ctx)
-	if s == nil {
-		return
-	}
-	data, err := codec.Marshal(value)
-	if err != nil {
-		data, _ = codec.Encode(nil, err.Error()) // a string always encodes
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.closed {
-		if s.notes == nil {
-			s.keep().notes = map[string]json.RawMessage{}
-		}
-		s.notes[key] = data
-	}
-}
-
-var errNotCalled = errors.New("an interceptor returned nil without calling next")
-
-// intercept runs work inside the run's interceptors.
-func (r *run) intercept(
-	ctx context.Context, span *Span, work func(context.Context) (journal.Outcome, error),
-) (outcome journal.Outcome, failure error) {
-	outcome, failure = journal.Failed, errNotCalled
-	next := func(ctx context.Context) error {
-		if span.Outcome == "" {
-			outcome, failure = work(ctx)
-			span.Outcome = Outcome(outcome)
-		}
-		return failure
-	}
-	for _, interceptor := range slices.Backward(r.options.Interceptors) {
-		inner := next
-		next = func(ctx context.Context) error { return interceptor(ctx, span, inner) }
-	}
-	switch err := protect(func() error { return next(ctx) }); {
-	case err == nil || outcome == journal.Paused || outcome == journal.Held:
-		return outcome, failure
-	case outcome == journal.Cancelled:
-		return outcome, err
-	default:
-		return journal.Failed, err
+	if a := attemptOf(ctx); a != nil {
+		a.note(key, value)
 	}
 }

@@ -2,7 +2,6 @@ package fermata
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 )
@@ -36,15 +35,6 @@ type NodeConfig[S any] struct {
 	Calls []AnyGraph
 }
 
-type nodeConfig struct {
-	retry    Retry
-	timeout  time.Duration
-	cache    *nodeCache
-	onError  func(ctx context.Context, draft any, err error) error
-	deferred bool
-	declared []AnyGraph
-}
-
 func (c NodeConfig[S]) untyped() nodeConfig {
 	config := nodeConfig{
 		retry: c.Retry, timeout: c.Timeout, cache: c.Cache.untyped(),
@@ -54,27 +44,4 @@ func (c NodeConfig[S]) untyped() nodeConfig {
 		config.onError = func(ctx context.Context, draft any, err error) error { return c.OnError(ctx, draft.(*S), err) }
 	}
 	return config
-}
-
-// node is a compiled node. Start is one too, with routes and no function.
-type node struct {
-	name string
-	// firstName is its name before any renames. Remembered state is kept under it.
-	firstName string
-	run       nodeFunc
-	worker    bool
-	shared    bool // it was added by Builder.Subgraph
-	calls     []*program
-	routes    []route
-	targets   []string
-	nodeConfig
-}
-
-type nodeFunc func(ctx context.Context, draft any, item json.RawMessage) error
-
-func (n *node) mayReach(target string) error {
-	if slices.Contains(n.targets, target) {
-		return nil
-	}
-	return misuse("node %q may not go to %q; declare it with Builder.Targets(%[1]q, %[2]q)", n.name, target)
 }

@@ -3,7 +3,6 @@ package fermata
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math/rand/v2"
 	"time"
 )
@@ -28,22 +27,10 @@ func (r *Retry) allows(try int, err error) (again bool) {
 	case try >= r.Attempts:
 		return false
 	case r.If == nil:
-		return !repeats(err)
+		return !isPermanent(err)
 	}
 	_ = protect(func() error { again = r.If(err); return nil }) // a panic is a no
 	return again
-}
-
-func repeats(err error) bool {
-	return errors.Is(err, ErrMisuse) || errors.Is(err, ErrAmbiguous) || errors.Is(err, ErrTooDeep) ||
-		errors.Is(err, ErrStepLimit) || errors.Is(err, ErrIncompatible) ||
-		has[*PanicError](err) || has[*StateError](err) || has[*ConflictError](err) ||
-		has[*StuckJoinError](err) || has[*UnknownNodeError](err)
-}
-
-func has[E error](err error) bool {
-	_, ok := errors.AsType[E](err)
-	return ok
 }
 
 // wait sleeps after the given try, or returns false if ctx ends first.

@@ -46,7 +46,7 @@ func loop(t testing.TB, steps int, body nodeFunc) *fermata.Graph[job] {
 
 func nothing(context.Context, *job) error { return nil }
 
-func TestF14OneSiblingFails(t *testing.T) {
+func TestAFailedTaskDoesNotRepeatItsSiblings(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		var c counter
 		failed := make(chan struct{})
@@ -87,7 +87,7 @@ func branches(t *testing.T, meet func(*fermata.Builder[job])) *fermata.Graph[job
 	return compile(t, b)
 }
 
-func TestF15UnevenAndStuckJoins(t *testing.T) {
+func TestUnevenJoinsWaitAndStuckOnesFail(t *testing.T) {
 	graph := branches(t, func(b *fermata.Builder[job]) { b.Join([]string{"short", "long3"}, "merge") })
 	wantLog(t, ok(inMemory(graph).Run(t.Context(), func(s *job) { s.Name = "short" }))(t), "long1", "short", "long2", "long3", "merge saw 4")
 
@@ -109,7 +109,7 @@ func TestADeferredNodeRunsOnceAfterWhicheverBranchesRan(t *testing.T) {
 	wantLog(t, ok(inMemory(graph).Run(t.Context(), func(s *job) { s.Name = fermata.End }))(t), "long1", "long2", "long3", "merge saw 3")
 }
 
-func TestF16StepLimit(t *testing.T) {
+func TestTheStepLimitStopsARunAndKeepsItsSteps(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		var c counter
 		graph := loop(t, 6, c.logs("tick"))

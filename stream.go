@@ -3,8 +3,6 @@ package fermata
 import (
 	"context"
 	"iter"
-
-	"github.com/fermata/fermata/internal/engine/delta"
 )
 
 // Stream offers a thread's verbs as sequences of events.
@@ -50,51 +48,4 @@ func (s Stream[S]) ForkInside(ctx context.Context, from CheckpointID, edit Subgr
 
 func (s Stream[S]) of(ctx context.Context, v verb) iter.Seq2[Event, error] {
 	return streamOf(ctx, func(ctx context.Context, l *listener) (Snapshot[S], error) { return s.thread.perform(ctx, v, l) })
-}
-
-// listener takes the events of a run to the loop that reads them.
-type listener struct {
-	events chan Event
-	gone   chan struct{} // closed when the loop has ended
-	// stateEvent knows the state type, which the run does not.
-	stateEvent func(p *program, typed any, doc delta.Doc) Event
-}
-
-func (l *listener) send(event Event) {
-	select {
-	case l.events <- event:
-	case <-l.gone:
-	}
-}
-
-func streamOf[S any](ctx context.Context, perform func(context.Context, *listener) (Snapshot[S], error)) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) {
-		l := &listener{events: make(chan Event), gone: make(chan struct{})}
-		l.stateEvent = func(p *program, typed any, doc delta.Doc) Event { return StateEvent[S]{present[S](p, typed, doc)} }
-		ctx, cancel := context.WithCancel(ctx)
-		var result Snapshot[S]
-		err, done := errGoexit, make(chan struct{})
-		go func() {
-			defer close(done)
-			result, err = perform(ctx, l)
-		}()
-		defer func() {
-			cancel()
-			close(l.gone)
-			<-done
-		}()
-		for {
-			select {
-			case event := <-l.events:
-				if !yield(event, nil) {
-					return
-				}
-			case <-done:
-				if (result.Status == "" || yield(ResultEvent[S]{result}, nil)) && err != nil {
-					yield(nil, err)
-				}
-				return
-			}
-		}
-	}
 }

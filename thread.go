@@ -2,7 +2,6 @@ package fermata
 
 import (
 	"context"
-	"slices"
 
 	"github.com/fermata/fermata/internal/engine/link"
 )
@@ -123,20 +122,8 @@ func (t *Thread[S]) Rollback(ctx context.Context, runID string) (Snapshot[S], er
 }
 
 func (t *Thread[S]) perform(ctx context.Context, v verb, l *listener) (Snapshot[S], error) {
-	if t.store == nil {
+	if t.ref.store == nil {
 		return Snapshot[S]{}, refusal{errNoStore}
 	}
-	return perform[S](ctx, &run{program: t.program, options: t.options, control: link.ControlOf(&t.controlSlot), store: t.store, thread: t.id, listener: l}, v)
-}
-
-func editsOf[S any](edits []func(*S)) edit {
-	edits = slices.DeleteFunc(slices.Clone(edits), func(edit func(*S)) bool { return edit == nil })
-	if len(edits) == 0 {
-		return nil
-	}
-	return editOf(func(s *S) {
-		for _, edit := range edits {
-			edit(s)
-		}
-	})
+	return perform[S](ctx, &run{thread: t.ref, options: t.options, control: link.ControlOf(&t.controlSlot), listener: l}, v)
 }

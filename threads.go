@@ -1,13 +1,10 @@
 package fermata
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"time"
 
-	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/store"
 )
 
@@ -27,19 +24,9 @@ func Describe(thread store.Thread) (ThreadInfo, error) {
 		ID: thread.ID, Graph: thread.Graph, Status: statusOf(thread), Metadata: thread.Metadata,
 		Created: thread.Created, Updated: thread.Updated,
 	}
-	open, err := journal.ParseInterrupts(thread.Summary)
-	if err != nil {
-		return info, inThread(thread.ID, fmt.Errorf("%w: its open questions: %w", store.ErrCorrupt, err))
-	}
-	info.Interrupts = interruptsOf(open)
-	return info, nil
-}
-
-func statusOf(thread store.Thread) Status {
-	if thread.Status == journal.StatusRunning && !thread.Leased {
-		return StatusStopped // its writer died
-	}
-	return cmp.Or(thread.Status, StatusDone)
+	var err error
+	info.Interrupts, err = listedInterrupts(thread)
+	return info, err
 }
 
 // Threads iterates over the threads that match a filter, a page at a time. The
@@ -80,7 +67,7 @@ func Threads(ctx context.Context, s store.Store, filter store.Filter) iter.Seq2[
 // Delete removes a thread and all its history. It fails with [ErrBusy] during a
 // run, and with [ErrNotFound] if there is no such thread.
 func Delete(ctx context.Context, s store.Store, thread string) error {
-	return holdExisting(ctx, s, thread, func(lease *journal.Lease) error { return lease.Delete(ctx) })
+	return deleteThread(ctx, s, thread)
 }
 
 // Prune drops all of a thread's past but its newest keep checkpoints, counting
@@ -91,7 +78,7 @@ func Prune(ctx context.Context, s store.Store, thread string, keep int) error {
 	if keep < 1 {
 		return misuse("pruning must keep at least 1 checkpoint, not %d", keep)
 	}
-	return holdExisting(ctx, s, thread, func(lease *journal.Lease) error { return lease.Prune(ctx, keep) })
+	return pruneThread(ctx, s, thread, keep)
 }
 
 // Copy makes a new thread with the history, metadata and open questions of
@@ -102,55 +89,5 @@ func Copy(ctx context.Context, s store.Store, from, to string) error {
 	if err != nil {
 		return err
 	}
-	return plant(ctx, s, to, records, thread.Metadata)
-}
-
-func readWhole(ctx context.Context, s store.Store, id string) (store.Thread, []store.Record, error) {
-	thread, err := Inspect(s, id).describe(ctx)
-	if err != nil {
-		return thread, nil, inThread(id, err)
-	}
-	records, err := s.Read(ctx, id, 1, thread.Head)
-	if err != nil {
-		return thread, nil, inThread(id, err)
-	}
-	// Records also go missing when the thread is pruned or deleted under a reader.
-	if err = journal.CheckEnds(records, thread.Head); err != nil {
-		if now, getErr := s.Get(ctx, id); getErr != nil || now.Stamp != thread.Stamp {
-			err = cmp.Or(getErr, fmt.Errorf("%w: it changed while it was being read", ErrBusy))
-		}
-	}
-	return thread, records, inThread(id, err)
-}
-
-func plant(ctx context.Context, s store.Store, thread string, records []store.Record, metadata store.Metadata) error {
-	return hold(ctx, s, thread, func(lease *journal.Lease) error {
-		if exists(lease.Info) {
-			return ErrExists
-		}
-		return lease.Plant(ctx, records, metadata)
-	})
-}
-
-func exists(thread store.Thread) bool { return !thread.Created.IsZero() }
-
-func holdExisting(ctx context.Context, s store.Store, thread string, work func(*journal.Lease) error) error {
-	return hold(ctx, s, thread, func(lease *journal.Lease) error {
-		if !exists(lease.Info) {
-			return ErrNotFound
-		}
-		return work(lease)
-	})
-}
-
-func hold(ctx context.Context, s store.Store, thread string, work func(*journal.Lease) error) error {
-	if s == nil {
-		return errNoStore
-	}
-	lease, err := journal.Acquire(ctx, s, thread, 0, false)
-	if err != nil {
-		return inThread(thread, err)
-	}
-	defer lease.Release()
-	return inThread(thread, work(lease))
+	return createThread(ctx, s, to, records, thread.Metadata)
 }

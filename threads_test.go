@@ -17,7 +17,7 @@ func listed(t *testing.T, s store.Store, filter store.Filter) []string {
 	return each(collect(t, fermata.Threads(t.Context(), s, filter)), func(info fermata.ThreadInfo) string { return info.ID })
 }
 
-func TestF21FilterKeysAreData(t *testing.T) {
+func TestFilterKeysAreData(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		s, keys := open(), []string{"it's", "a.b", "team"}
 		for _, key := range keys {
@@ -45,7 +45,7 @@ func TestThreadsPagesThroughALongList(t *testing.T) {
 	equal(t, len(listed(t, s, store.Filter{Order: store.ByCreated, Offset: 50, Limit: 1020})), 1020)
 }
 
-func TestF22GrowthAndPruning(t *testing.T) {
+func TestStorageGrowsWithWritesAndPruningKeepsTheState(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		var c counter
 		thread := func() *fermata.Thread[job] {

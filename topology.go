@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/fermata/fermata/internal/engine/schema"
 )
 
 // Topology is the shape of a graph, for drawing it.
@@ -68,21 +66,6 @@ const (
 
 // Topology returns the graph's shape.
 func (g *Graph[S]) Topology() Topology { return g.program.topology() }
-
-func (p *program) topology() Topology {
-	t := Topology{Name: p.name, Version: p.version, Edges: slices.Clone(p.edges)}
-	for _, field := range p.schema.Fields {
-		t.Fields = append(t.Fields, Field{field.Name, FieldKind(field.Kind), schema.For(field.JSONType)})
-	}
-	for _, n := range p.order {
-		described := Node{Name: n.name, Worker: n.worker, Deferred: n.deferred}
-		for _, child := range n.calls {
-			described.Subgraphs = append(described.Subgraphs, child.topology())
-		}
-		t.Nodes = append(t.Nodes, described)
-	}
-	return t
-}
 
 // Mermaid returns the graph as a Mermaid flowchart, with its subgraphs drawn
 // inside their nodes. Edges that a run may or may not take are dotted.

@@ -1,13 +1,10 @@
 package fermata
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"iter"
 	"time"
-
-	"github.com/fermata/fermata/internal/engine/journal"
 )
 
 // Outcome is how an attempt at an action ended.
@@ -71,37 +68,5 @@ type Action struct {
 // Trace iterates over every action of the thread, on all branches, in the order
 // in which they ended. An attempt that a crash cut short left no record.
 func (r *Reader[S]) Trace(ctx context.Context) iter.Seq2[Action, error] {
-	return func(yield func(Action, error) bool) {
-		thread, err := r.describe(ctx)
-		if err != nil {
-			yield(Action{}, r.wrap(err))
-			return
-		}
-		for attempt, err := range r.journal().Trace(ctx, thread.Head) {
-			if err != nil {
-				yield(Action{}, r.wrap(err))
-				return
-			}
-			if !yield(actionOf(r.id, attempt), nil) {
-				return
-			}
-		}
-	}
-}
-
-func actionOf(thread string, a journal.Attempt) Action {
-	action := Action{
-		RunID: a.RunID, Kind: Kind(a.Call.Kind), Name: a.Call.Name, Path: pathOf(a.Path), Step: a.Step,
-		Address: a.Address, Parent: a.Above, Key: journal.IdempotencyKey(thread, a.Address),
-		Attempt: a.Number, Outcome: cmp.Or(Outcome(a.Outcome), OutcomeDone), Error: a.Error,
-		Start: timeOf(a.Time - a.Took), End: timeOf(a.Time),
-		Value: a.Value, Writes: writesOf(a.Ops), Notes: a.Notes,
-	}
-	if action.Kind == "" {
-		action.Kind, action.Name = KindTask, a.Path[len(a.Path)-1].Node
-	}
-	if a.Question != nil {
-		action.Outcome, action.Value = OutcomePaused, a.Question.Value
-	}
-	return action
+	return r.ref.trace(ctx)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/fermata/fermata/store/memory"
 )
 
-func TestF17NodeRenamedUnderAPause(t *testing.T) {
+func TestANodeRenamedUnderAPauseCarriesOn(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		for _, nested := range []bool{false, true} {
 			var c counter

@@ -5,10 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"slices"
 
 	"github.com/fermata/fermata/internal/engine/codec"
-	"github.com/fermata/fermata/internal/engine/plan"
 )
 
 // Worker is a node that runs once for each item of type T that is sent to it:
@@ -47,31 +45,13 @@ func (w Worker[S, T]) FanOut(from string, items func(s *S) []T) {
 		return
 	}
 	w.builder.draft.addEdges(from, []string{w.name}, EdgeSend)
-	w.builder.draft.addRoute(from, func(draft any, chosen []plan.Task) ([]plan.Task, error) {
-		return w.appendSends(chosen, items(draft.(*S)))
+	w.builder.draft.addRoute(from, func(draft any, chosen chosenTasks) (chosenTasks, error) {
+		return appendSends(chosen, w.name, items(draft.(*S)))
 	})
 }
 
 // Send sends the worker items from inside a node, which has declared it with
 // [Builder.Targets]. They run in the next step, if the node finishes.
 func (w Worker[S, T]) Send(ctx context.Context, items ...T) error {
-	return steer(ctx, "Send", func(t *task) (err error) {
-		if err := t.node.mayReach(w.name); err != nil {
-			return err
-		}
-		t.chose, err = w.appendSends(t.chose, items)
-		return err
-	})
-}
-
-func (w Worker[S, T]) appendSends(tasks []plan.Task, items []T) ([]plan.Task, error) {
-	tasks, values := slices.Grow(tasks, len(items)), reflect.ValueOf(items)
-	for i := range items {
-		item, err := codec.MarshalValue(values.Index(i))
-		if err != nil {
-			return nil, misuse("item %d sent to %q: %w", i, w.name, err)
-		}
-		tasks = append(tasks, plan.Task{Node: w.name, Item: item})
-	}
-	return tasks, nil
+	return chooseNext(ctx, "Send", func(t *task) error { return sendItems(t, w.name, items) })
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/fermata/fermata/store/memory"
 )
 
-func TestF1ParallelPauses(t *testing.T) {
+func TestParallelPausesAreAnsweredInAnyOrder(t *testing.T) {
 	var l ledger
 	model := refunds(11, 12, 13)
 	thread := newThread(agent.Config{Model: model, Tools: []llm.Tool{l.tool("refund", func(ctx context.Context, n int) (string, error) {
@@ -39,7 +39,7 @@ func TestF1ParallelPauses(t *testing.T) {
 	same(t, len(model.Requests()), 2)
 }
 
-func TestF5ModelFailsAfterApprovedTool(t *testing.T) {
+func TestAnApprovedToolDoesNotRunAgainWhenTheModelFails(t *testing.T) {
 	var l ledger
 	down := errors.New("down")
 	script, failing := refunds(1), true
@@ -59,7 +59,7 @@ func TestF5ModelFailsAfterApprovedTool(t *testing.T) {
 	same(t, l.entries, map[int]int{1: 1})
 }
 
-func TestF6SwallowedPause(t *testing.T) {
+func TestAPauseCannotBeSwallowed(t *testing.T) {
 	var l ledger
 	careless := l.tool("refund", func(ctx context.Context, _ int) (string, error) {
 		_, _ = fermata.Ask[bool](ctx, "Sure?")
@@ -94,7 +94,7 @@ func TestF6SwallowedPause(t *testing.T) {
 	}
 }
 
-func TestF16StepLimit(t *testing.T) {
+func TestTheStepLimitStopsARunAndKeepsItsSteps(t *testing.T) {
 	var l ledger
 	thread := newThread(agent.Config{Model: refunds(1), Tools: []llm.Tool{l.refund()}})
 	res, err := thread.With(fermata.Options{StepLimit: 2}).Run(t.Context(), agent.Say("Refund."))
@@ -115,7 +115,7 @@ func TestEndlessModelIsStopped(t *testing.T) {
 	}
 }
 
-func TestF29CancelDuringToolCalls(t *testing.T) {
+func TestCancellingDuringToolCallsLeavesAValidConversation(t *testing.T) {
 	var l ledger
 	exporting := make(chan struct{})
 	both := llm.Assistant("", llmtest.Call("export", order{2}), llmtest.Call("lookup", order{1}))
@@ -141,7 +141,7 @@ func TestF29CancelDuringToolCalls(t *testing.T) {
 	same(t, l.entries, map[int]int{1: 1, 2: 1})
 }
 
-func TestF30MalformedArguments(t *testing.T) {
+func TestMalformedArgumentsGoBackToTheModel(t *testing.T) {
 	var l ledger
 	calls := []llm.ToolCall{
 		{ID: "a", Name: "refund", Args: `{"order":1}`}, {ID: "b", Name: "refund", Args: `{"order":2`},

@@ -26,7 +26,7 @@ func threadOn(c served, nodes ...string) *fermata.Thread[order] {
 	return parentOf(c.Client, "shop", nodes...).Thread(memory.New(), "t")
 }
 
-func TestF10PauseInARemoteGraph(t *testing.T) {
+func TestAPauseInARemoteGraphResumesThere(t *testing.T) {
 	t.Parallel()
 	stores.Each(t, func(t *testing.T, f stores.Fixture) {
 		s, parents := new(shop), stores.SQLite(t)

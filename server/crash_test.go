@@ -136,7 +136,7 @@ func startProcess(t *testing.T, f stores.Fixture, entered func(nodeEntry), env .
 	return p
 }
 
-func TestF27CrashInMidStep(t *testing.T) {
+func TestARunCarriesOnAfterACrashInMidStep(t *testing.T) {
 	t.Parallel()
 	stores.EachDurable(t, func(t *testing.T, f stores.Fixture) {
 		t.Parallel()

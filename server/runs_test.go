@@ -219,7 +219,7 @@ func TestTypedErrors(t *testing.T) {
 	a.do("GET "+thread+"/runs", "").has("*.status", `['success']`)
 }
 
-func TestF18F19AwkwardTextAndBigNumbers(t *testing.T) {
+func TestAwkwardTextAndBigNumbersRoundTrip(t *testing.T) {
 	const (
 		text    = `'a\u0000b😀\\u0000<\u2028>'`
 		numbers = `{'odd':9007199254740993,'max':18446744073709551615,'long':123456789012345678901234567890}`

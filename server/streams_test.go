@@ -69,7 +69,7 @@ func TestMessagesAndApprovals(t *testing.T) {
 	a.try("POST "+thread+"/runs", `{'assistant_id':'chat','input':{'messages':[{'role':'wizard','content':''}]}}`).refused(422, wire.CodeInvalidState)
 }
 
-func TestF28Reconnect(t *testing.T) {
+func TestAStreamReconnectsWithNoGap(t *testing.T) {
 	onEachStore(t, server.Config{}, func(t *testing.T, a api) {
 		for _, ended := range []bool{false, true} {
 			first := a.stream("POST "+a.thread()+"/runs/stream", `{'assistant_id':'burst','stream_mode':'custom','stream_subgraphs':true}`)

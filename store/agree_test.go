@@ -16,7 +16,7 @@ import (
 	"github.com/fermata/fermata/store"
 )
 
-func TestF21FilterKeysAreData(t *testing.T) {
+func TestFilterKeysAreData(t *testing.T) {
 	stores.Each(t, func(t *testing.T, f stores.Fixture) {
 		s, keys := f.Open(t), []string{"it's", "a.b", "team"}
 		for _, key := range keys {

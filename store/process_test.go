@@ -117,14 +117,14 @@ func raceToOpen(t *testing.T, f stores.Fixture) {
 	}
 }
 
-func TestF24RacingMigrations(t *testing.T) {
+func TestRacingMigrationsAllSucceed(t *testing.T) {
 	stores.EachDurable(t, raceToOpen)
 	t.Run("pgbouncer", func(t *testing.T) {
 		raceToOpen(t, stores.Fixture{URL: testenv.PgBouncer(t, testenv.Postgres(t)) + "&schema=" + testenv.Schema(t)})
 	})
 }
 
-func TestF24KilledWhileMigratingSQLite(t *testing.T) {
+func TestSQLiteSurvivesAKillWhileMigrating(t *testing.T) {
 	f := stores.SQLite(t)
 	db, err := sql.Open("sqlite", strings.TrimPrefix(f.URL, "sqlite:"))
 	must(t, err)
@@ -140,7 +140,7 @@ func TestF24KilledWhileMigratingSQLite(t *testing.T) {
 	raceToOpen(t, f)
 }
 
-func TestF24KilledWhileMigratingPostgres(t *testing.T) {
+func TestPostgresSurvivesAKillWhileMigrating(t *testing.T) {
 	f, ctx := stores.Postgres(t), t.Context()
 	_, schema, _ := strings.Cut(f.URL, "schema=")
 	conn, err := pgx.Connect(ctx, testenv.Postgres(t))
@@ -164,7 +164,7 @@ func TestF24KilledWhileMigratingPostgres(t *testing.T) {
 	raceToOpen(t, f)
 }
 
-func TestF25SQLiteUnderContention(t *testing.T) {
+func TestProcessesShareSQLiteWithNoLockErrors(t *testing.T) {
 	f := stores.SQLite(t)
 	children, done := spawn(t, 2, f.URL, "run"), make(chan struct{})
 	s := f.Open(t)

@@ -16,7 +16,7 @@ import (
 	"github.com/fermata/fermata/store/memory"
 )
 
-func TestF31StreamedToolCalls(t *testing.T) {
+func TestStreamedToolCallsAreAssembled(t *testing.T) {
 	const usage = `{"choices":[],"usage":{"prompt_tokens":9,"completion_tokens":5,"prompt_tokens_details":{"cached_tokens":4}}}`
 	proseSeen := make(chan struct{})
 	inPieces := func(w http.ResponseWriter, r *http.Request) {

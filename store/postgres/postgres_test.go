@@ -36,7 +36,7 @@ func step(t *testing.T, s store.Store, id, data string) error {
 	return s.Release(t.Context(), lease)
 }
 
-func TestF23PoolerAndSchemas(t *testing.T) {
+func TestSchemasStayApartThroughAPooler(t *testing.T) {
 	t.Parallel()
 	const threads, steps = 8, 10
 	pooled := testenv.PgBouncer(t, testenv.Database(t))

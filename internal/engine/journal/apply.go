@@ -22,7 +22,7 @@ func (m *Machine) apply(seq int64, a *Action, r *Record) error {
 	case KindStep, KindEdit, KindBreak, KindBranch:
 		return m.applyToFrame(a, r)
 	case KindEnd, KindAsk, KindAnswer:
-		return applyToAction(a, r)
+		return m.applyToAction(a, r)
 	case KindRewind:
 		m.Nonce = r.Nonce // what runs now may differ from what was rolled back, so it needs new keys
 	case KindSnapshot:
@@ -200,12 +200,12 @@ func (a *Action) forget() {
 	*a = Action{Name: a.Name, Item: a.Item, owner: a.owner, parent: a.parent, index: a.index, occurrence: a.occurrence}
 }
 
-func applyToAction(a *Action, r *Record) error {
+func (m *Machine) applyToAction(a *Action, r *Record) error {
 	switch {
 	case a == nil:
 		return errors.New("the action is missing")
 	case r.Kind == KindEnd:
-		return a.end(r)
+		return a.end(m.head, r)
 	case r.Kind == KindAsk && r.Question != nil:
 		a.Outcome, a.Question = Paused, r.Question
 	case r.Kind == KindAnswer && a.Question != nil:
@@ -223,7 +223,7 @@ func applyToAction(a *Action, r *Record) error {
 	return nil
 }
 
-func (a *Action) end(r *Record) error {
+func (a *Action) end(seq int64, r *Record) error {
 	if r.Outcome == Reused {
 		return nil
 	}
@@ -234,6 +234,9 @@ func (a *Action) end(r *Record) error {
 		a.Outcome, a.Calls = Done, nil
 		a.Writes, a.Chose, a.Exit, a.Value = r.Ops, r.Chose, r.Exit, r.Value
 		a.remember(r.Memory)
+		if !a.IsTask() {
+			a.Ended = seq
+		}
 	case Paused, Held:
 		if r.Outcome == Paused {
 			a.Outcome = Paused

@@ -13,6 +13,8 @@ type entry struct {
 	Record
 	seq  int64
 	size int
+	// reused are the calls that Reused names, found before the record drops them.
+	reused []*Action
 }
 
 func decode(stored store.Record) (*entry, error) {
@@ -29,6 +31,8 @@ func decodeInto(e *entry, stored store.Record) (*entry, error) {
 	switch {
 	case e.Format > Format:
 		return nil, fmt.Errorf("record %d has format %d, and this release reads %d: %w", e.seq, e.Format, Format, store.ErrNewerFormat)
+	case e.Format >= 1 && e.Kind != "" && !e.Kind.known():
+		return nil, fmt.Errorf("record %d is of the kind %.40q, which this release does not know: %w", e.seq, e.Kind, store.ErrNewerFormat)
 	case err != nil:
 		return nil, damaged(e.seq, err)
 	case e.Format < 1:

@@ -44,7 +44,7 @@ func (r *Record) Append(dst []byte) ([]byte, error) {
 
 func (e *Extra) empty() bool {
 	return e.Run == nil && e.Nonce == "" && e.From == 0 && e.Enter == nil && e.Rewrite == nil && e.Question == nil &&
-		e.Error == "" && e.Exit == nil && e.Waiting == nil && e.Handling == nil && e.Notes == nil && e.Memory == nil && e.Snapshot == nil
+		e.Error == "" && e.Exit == nil && e.Waiting == nil && e.Reused == nil && e.Handling == nil && e.Notes == nil && e.Memory == nil && e.Snapshot == nil
 }
 
 func appendInt(dst []byte, name string, n int64) []byte {

@@ -141,20 +141,26 @@ func (r Reader) Trace(ctx context.Context, head int64) iter.Seq2[Attempt, error]
 			if a == nil || e.Kind != KindEnd && e.Kind != KindAsk && e.Kind != KindAnswer {
 				return true
 			}
-			attempt := Attempt{
-				Record: &e.Record, RunID: m.Run.ID, Address: m.Address(a),
-				Path: m.Path(a), Step: a.owner.Step, Number: max(a.Attempts, 1),
+			for _, call := range e.reused {
+				if !yield(m.attempt(call, &Record{Kind: KindEnd, Outcome: Reused, Time: e.Time - e.Took}), nil) {
+					return false
+				}
 			}
-			if !a.IsTask() {
-				attempt.Call = ParseKey(a.Name)
-			}
-			if above := a.Above(); above != nil {
-				attempt.Above = m.Address(above)
-			}
-			return yield(attempt, nil)
+			return yield(m.attempt(a, &e.Record), nil)
 		})
 		if err != nil {
 			yield(Attempt{}, err)
 		}
 	}
+}
+
+func (m *Machine) attempt(a *Action, r *Record) Attempt {
+	attempt := Attempt{Record: r, RunID: m.Run.ID, Address: m.Address(a), Path: m.Path(a), Step: a.owner.Step, Number: max(a.Attempts, 1)}
+	if !a.IsTask() {
+		attempt.Call = ParseKey(a.Name)
+	}
+	if above := a.Above(); above != nil {
+		attempt.Above = m.Address(above)
+	}
+	return attempt
 }

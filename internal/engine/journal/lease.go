@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,8 +30,9 @@ type Lease struct {
 
 	mu      sync.Mutex // held while renewing
 	timer   *time.Timer
-	renewed time.Time
 	stopped bool
+	// renewed is when the last renewal that succeeded was sent.
+	renewed atomic.Pointer[time.Time]
 	// releasing is set once an append may have ended the lease.
 	releasing atomic.Bool
 }
@@ -48,7 +50,7 @@ func Acquire(ctx context.Context, s store.Store, thread string, ttl time.Duratio
 	l := &Lease{Reader: Reader{s, thread}, grant: store.Lease{Thread: thread, Token: Random(12), TTL: ttl}}
 	for pause := backoff(0); ; {
 		var err error
-		l.renewed = time.Now()
+		l.renewed.Store(new(time.Now()))
 		if l.Info, err = s.Acquire(ctx, l.grant); err == nil {
 			break
 		}
@@ -70,25 +72,59 @@ func Acquire(ctx context.Context, s store.Store, thread string, ttl time.Duratio
 	return l, nil
 }
 
+// age is how long the lease has gone unrenewed. It goes by the wall clock too, since
+// the monotonic one stands still while a machine is suspended.
+func (l *Lease) age() time.Duration {
+	now, renewed := time.Now(), *l.renewed.Load()
+	return max(now.Sub(renewed), now.Round(0).Sub(renewed))
+}
+
+// Confirm fails unless the thread is still held. It asks the store only if the lease
+// may have run out, as when the process was frozen. A nil lease is always held.
+func (l *Lease) Confirm() error {
+	if l == nil {
+		return nil
+	}
+	if l.age() >= l.grant.TTL {
+		if err := l.extend(); err != nil {
+			l.cancel(errNotRenewed(err))
+		}
+	}
+	return context.Cause(l.ctx)
+}
+
+func errNotRenewed(cause error) error {
+	if errors.Is(cause, store.ErrLeaseLost) {
+		return cause
+	}
+	return fmt.Errorf("%w: it could not be renewed: %w", store.ErrLeaseLost, cause)
+}
+
+// extend asks the store once to renew the lease.
+func (l *Lease) extend() error {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(l.ctx, max(l.grant.TTL-l.age(), l.grant.TTL/3))
+	defer cancel()
+	err := guard(func() error { return l.Store.Renew(ctx, l.grant) })
+	if err == nil {
+		l.renewed.Store(&began)
+	}
+	return err
+}
+
 func (l *Lease) renew() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ctx.Err() != nil {
 		return
 	}
-	began := time.Now()
-	ctx, cancel := context.WithTimeout(l.ctx, max(l.grant.TTL-began.Sub(l.renewed), l.grant.TTL/3))
-	defer cancel()
-	switch err := l.Store.Renew(ctx, l.grant); {
+	switch err := l.extend(); {
 	case err == nil:
-		l.renewed = began
 		l.timer.Reset(l.grant.TTL / 3)
 	case errors.Is(err, store.ErrLeaseLost) && l.releasing.Load():
 		// Only that append can tell a loss from its own release.
-	case errors.Is(err, store.ErrLeaseLost):
-		l.cancel(err)
-	case time.Since(l.renewed) >= l.grant.TTL:
-		l.cancel(fmt.Errorf("%w: it could not be renewed: %w", store.ErrLeaseLost, err))
+	case errors.Is(err, store.ErrLeaseLost) || l.age() >= l.grant.TTL:
+		l.cancel(errNotRenewed(err))
 	default:
 		l.timer.Reset(l.grant.TTL / 12)
 	}
@@ -110,7 +146,7 @@ func (l *Lease) Release() {
 func (l *Lease) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(l.grant.TTL, patience))
 	defer cancel()
-	_ = l.Store.Release(ctx, l.grant)
+	_ = guard(func() error { return l.Store.Release(ctx, l.grant) })
 }
 
 // stop ends the renewals, waiting for one that is under way. It reports whether
@@ -135,28 +171,71 @@ const patience = 5 * time.Second
 // Appends are idempotent, so an unacknowledged one is safe to repeat.
 func (l *Lease) append(batch store.Batch) error {
 	l.releasing.Store(batch.Release)
-	err := l.Store.Append(l.ctx, l.grant, batch)
-	if err == nil {
-		return nil
-	}
-	deadline := time.Now().Add(min(l.grant.TTL, patience))
-	for pause := backoff(0); err != nil && !lasting(err) && time.Now().Before(deadline) && pause.sleep(l.ctx); {
-		err = l.Store.Append(l.ctx, l.grant, batch)
-		// With no records a store cannot tell a repeat. Every record is durable by
-		// now, and the try that went unacknowledged may itself have ended the lease.
-		if batch.Release && len(batch.Records) == 0 && errors.Is(err, store.ErrLeaseLost) {
+	// A try that hangs, as on a dead connection, is cut short. Each such try doubles the
+	// time allowed, so that a store that is merely slow gets there in the end.
+	timeout := l.grant.TTL/3 + timePerByte*time.Duration(sizeOf(batch))
+	var pause backoff
+	var firstFailure time.Time
+	for try := 1; ; try++ {
+		timedOut, err := l.tryAppend(batch, timeout)
+		switch {
+		case err == nil:
 			return nil
+		case try > 1 && batch.Release && len(batch.Records) == 0 && errors.Is(err, store.ErrLeaseLost):
+			// With no records a store cannot tell a repeat. Every record is durable by
+			// now, and the try that went unacknowledged may itself have ended the lease.
+			return nil
+		case l.ctx.Err() != nil:
+			return context.Cause(l.ctx)
+		case try == 1:
+			firstFailure = time.Now()
 		}
+		allowed := min(l.grant.TTL, patience)
+		if timedOut {
+			timeout, allowed = 2*timeout, patience
+		}
+		if Lasting(err) || time.Since(firstFailure) >= allowed {
+			return err
+		}
+		pause.sleep(l.ctx)
 	}
-	if err != nil && l.ctx.Err() != nil {
-		return context.Cause(l.ctx)
-	}
-	return err
 }
 
-func lasting(err error) bool {
+// timePerByte allows a large batch about a second for each mebibyte.
+const timePerByte = time.Microsecond
+
+func sizeOf(batch store.Batch) (size int) {
+	for _, record := range batch.Records {
+		size += len(record.Data)
+	}
+	return size
+}
+
+func (l *Lease) tryAppend(batch store.Batch, timeout time.Duration) (timedOut bool, err error) {
+	ctx, cancel := context.WithTimeout(l.ctx, timeout)
+	defer cancel()
+	err = guard(func() error { return l.Store.Append(ctx, l.grant, batch) })
+	return err != nil && ctx.Err() != nil, err
+}
+
+var errStorePanicked = errors.New("the store panicked")
+
+// guard calls a store, which may be the user's own code, from a goroutine in which a
+// panic would end the process.
+func guard(call func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("%w: %v\n\n%s", errStorePanicked, value, debug.Stack())
+		}
+	}()
+	return call()
+}
+
+// Lasting reports an error of a store that trying again cannot cure.
+func Lasting(err error) bool {
 	for _, known := range []error{
 		store.ErrLeaseLost, store.ErrConflict, store.ErrInvalid, store.ErrCorrupt, store.ErrNewerFormat, store.ErrClosed,
+		errStorePanicked,
 	} {
 		if errors.Is(err, known) {
 			return true

@@ -86,6 +86,9 @@ type Action struct {
 	// Outcome is Done, Paused, Failed, or empty for an action that may just run.
 	Outcome Outcome `json:"outcome,omitempty"`
 	Error   string  `json:"error,omitempty"`
+	// Ended is the record with which a call finished. It is 0 for one that was read
+	// from a snapshot of the first release.
+	Ended int64 `json:"ended,omitempty"`
 	// Handling is set while a task's next entry is its error handler's.
 	Handling []string `json:"handling,omitempty"`
 
@@ -122,6 +125,23 @@ func (f *Frame) Caller() *Action { return f.caller }
 
 // Unfinished reports whether the frame has work left or a join half filled.
 func (f *Frame) Unfinished() bool { return len(f.Tasks) > 0 || len(f.Arrivals) > 0 }
+
+// Begun reports whether any task of the step has been entered.
+func (f *Frame) Begun() bool {
+	for i := range f.Tasks {
+		if task := &f.Tasks[i]; task.Attempts > 0 || len(task.Calls) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Migrated returns a copy of the frame as a migration's checkpoint would leave it.
+func (f *Frame) Migrated(migration *Record) (*Frame, error) {
+	migrated := *f
+	migrated.Tasks = slices.Clone(f.Tasks)
+	return &migrated, migrated.rewrite(migration)
+}
 
 // Call returns the call with the key, adding it if it is new.
 func (a *Action) Call(key string) *Action {

@@ -217,6 +217,7 @@ func (r Reader) forward(ctx context.Context, first, head int64, visit func(*Mach
 			if m, err = r.before(ctx, m, e); err != nil {
 				return err
 			}
+			e.findReused(m)
 			a, err := m.fold(e)
 			if err != nil || !visit(m, a, e) {
 				return err

@@ -105,6 +105,8 @@ type Extra struct {
 	Exit []string `json:"exit,omitempty"`
 	// Waiting are the keys of the calls that a paused action waits for.
 	Waiting []string `json:"waiting,omitempty"`
+	// Reused are further calls whose records stood in for them in the attempt.
+	Reused []Span `json:"reused,omitempty"`
 	// Handling is the error that a task's handler is to be given, and then its causes.
 	Handling []string                   `json:"handling,omitempty"`
 	Notes    map[string]json.RawMessage `json:"notes,omitempty"`
@@ -187,3 +189,13 @@ func (r *Record) jumps() bool        { return r.Kind == KindBranch || r.Kind == 
 
 // isOrigin reports whether folding can start at r, without the record before it.
 func (r *Record) isOrigin() bool { return r.Snapshot != nil || r.jumps() }
+
+// known reports whether this release has the kind. A later one may add more.
+func (k Kind) known() bool {
+	switch k {
+	case KindRun, KindStep, KindEdit, KindEnd, KindAsk, KindAnswer, KindBreak, KindFail, KindBranch, KindRewind, KindSnapshot:
+		return true
+	default:
+		return false
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"iter"
 	"slices"
-	"time"
 
 	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/internal/engine/delta"
@@ -150,7 +149,7 @@ func (m *Machine) summary(stamp string) (store.Summary, error) {
 		return summary, nil
 	}
 	for _, interrupt := range interrupts {
-		deadline := time.UnixMicro(interrupt.Deadline)
+		deadline := Time(interrupt.Deadline)
 		if interrupt.Deadline != 0 && !m.Called() && (summary.Deadline.IsZero() || deadline.Before(summary.Deadline)) {
 			summary.Deadline = deadline
 		}

@@ -3,23 +3,18 @@ package state
 import (
 	"errors"
 	"reflect"
-	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/fermata/fermata/internal/engine/codec"
-	"github.com/fermata/fermata/internal/engine/goroutine"
 )
 
 // ErrRecordedWrite is a write from a function whose result is recorded. It
 // would be lost whenever the record is used in place of the function.
 var ErrRecordedWrite = errors.New("written inside Do or Go; return the value and write it in the node")
 
-// guard knows which goroutines are barred from writing to a draft.
+// guard catches writes to a draft from functions whose results are recorded.
 type guard struct {
-	active atomic.Int32 // keeps the usual write off the lock
-	mu     sync.Mutex
-	barred []goroutine.ID
+	barred atomic.Pointer[func() bool]
 	broken atomic.Pointer[Error]
 }
 
@@ -28,22 +23,9 @@ func (d *Draft) guarded() *guard {
 	return d.guard.Load()
 }
 
-// Bar stops a goroutine from writing to the draft's reducer fields until lift
-// is called. An attempt makes the draft's End fail.
-func (d *Draft) Bar(id goroutine.ID) (lift func()) {
-	g := d.guarded()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.barred = append(g.barred, id)
-	g.active.Add(1)
-	return func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		i := slices.Index(g.barred, id)
-		g.barred = slices.Delete(g.barred, i, i+1)
-		g.active.Add(-1)
-	}
-}
+// Guard has barred asked, before each write to a reducer field, whether the writer is
+// a function whose result is recorded. Such a write makes the draft's End fail.
+func (d *Draft) Guard(barred func() bool) { d.guarded().barred.Store(&barred) }
 
 // Watch notes the draft's fields. If any has changed when check is
 // called, the draft's End fails. Only the draft's own goroutine may use it.
@@ -73,17 +55,12 @@ func (f *Field) same(a, b any) bool {
 
 func (d *Draft) allowWrite(m *mark) bool {
 	g := d.guard.Load()
-	if g == nil || g.active.Load() == 0 {
+	if g == nil {
 		return true
 	}
-	f := &d.schema.Fields[m.field]
-	if f.reducer(d.State).marker() != m {
-		return true // a copy of the field, which is the function's own
-	}
-	id := goroutine.Current()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if !slices.Contains(g.barred, id) {
+	f, barred := &d.schema.Fields[m.field], g.barred.Load()
+	// A field with another mark is a copy, which is the function's own.
+	if barred == nil || f.reducer(d.State).marker() != m || !(*barred)() {
 		return true
 	}
 	g.broken.CompareAndSwap(nil, &Error{f.Name, ErrRecordedWrite})

@@ -11,6 +11,82 @@ import (
 	"github.com/fermata/fermata/internal/engine/state"
 )
 
+// blueprint is what a builder has been told, without its type parameter.
+type blueprint struct {
+	name       string
+	nodes      []node
+	edges      []Edge
+	joins      []plan.Join
+	routes     []namedRoute
+	configs    []namedConfig
+	renames    []rename
+	migrations []migration
+	onAbandon  func(draft any, results []Recorded) error
+	problems   []error
+}
+
+type (
+	// chosenTasks are what a task picks for the next step: by route, Goto or send.
+	chosenTasks = []plan.Task
+	// route appends the tasks that it chooses, given a finished task's draft.
+	route      func(draft any, chosen chosenTasks) (chosenTasks, error)
+	namedRoute struct {
+		from  string
+		route route
+	}
+	namedConfig struct {
+		node string
+		nodeConfig
+	}
+	rename    struct{ from, to string }
+	migration struct {
+		to      int
+		migrate func(Values) error
+	}
+)
+
+func (b *blueprint) addEdges(from string, targets []string, kind EdgeKind) {
+	for _, to := range targets {
+		b.edges = append(b.edges, Edge{from, to, kind})
+	}
+}
+
+func (b *blueprint) addJoin(from []string, to string) {
+	b.joins = append(b.joins, plan.Join{From: slices.Clone(from), To: to})
+	for _, source := range from {
+		b.edges = append(b.edges, Edge{source, to, EdgeJoin})
+	}
+}
+
+func (b *blueprint) addRoute(from string, r route) {
+	b.routes = append(b.routes, namedRoute{from, r})
+}
+
+func (b *blueprint) problemf(format string, args ...any) {
+	b.problems = append(b.problems, fmt.Errorf(format, args...))
+}
+
+// declareRoute adds a route's edges, and returns a copy of its targets.
+func (b *blueprint) declareRoute(from string, hasFunction bool, targets []string) []string {
+	if !hasFunction || len(targets) == 0 {
+		b.problemf("the route from %q needs a function and the targets that it may return", from)
+	}
+	b.addEdges(from, targets, EdgeRoute)
+	return slices.Clone(targets)
+}
+
+func appendRouted(chosen []plan.Task, targets []string, picks ...string) ([]plan.Task, error) {
+	for _, to := range picks {
+		if !slices.Contains(targets, to) {
+			return nil, misuse("the route returned %q, which is not among its targets %q", to, targets)
+		}
+		if to != End {
+			chosen = append(chosen, plan.Task{Node: to})
+		}
+	}
+	return chosen, nil
+}
+
 const maxNameBytes = 200
 
 // compiler turns a blueprint into a program, gathering every problem on the way.
@@ -194,4 +270,36 @@ func (c *compiler) checkReachable() {
 			c.problemf("node %q cannot be reached from Start; if a Goto leads to it, declare that with Targets", n.name)
 		}
 	}
+}
+
+func (c *compiler) addRenames(renames []rename) {
+	for left := slices.Clone(renames); len(left) > 0; {
+		i := slices.IndexFunc(left, func(r rename) bool { return c.nodes[r.to] != nil && r.to != Start })
+		if i < 0 {
+			c.problemf("%q is renamed to %q, which is not a node", left[0].from, left[0].to)
+			left = left[1:]
+			continue
+		}
+		r := left[i]
+		left = slices.Delete(left, i, i+1)
+		if c.nodes[r.from] != nil {
+			c.problemf("%q is renamed to %q, but the name is still in use", r.from, r.to)
+			continue
+		}
+		n := c.nodes[r.to]
+		if c.nodes[r.from], c.renamed = n, true; n.firstName == r.to {
+			n.firstName = r.from
+		}
+	}
+}
+
+func (c *compiler) addMigrations(migrations []migration) {
+	c.migrations = map[int]func(Values) error{}
+	for _, m := range migrations {
+		if _, twice := c.migrations[m.to]; twice || m.to < 1 || m.to > len(migrations) {
+			c.problemf("version %d is out of place; declare versions 1, 2, 3 and so on, once each", m.to)
+		}
+		c.migrations[m.to] = m.migrate
+	}
+	c.version = len(migrations)
 }

@@ -7,8 +7,96 @@ import (
 
 	"github.com/fermata/fermata/internal/engine/delta"
 	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/plan"
 	"github.com/fermata/fermata/internal/engine/state"
 )
+
+// This file carries stored threads over to a graph that has changed: nodes that
+// were renamed, and state that needs migrating.
+
+// currentName returns what a node is called now.
+func (p *program) currentName(name string) string {
+	if n := p.nodes[name]; n != nil {
+		return n.name
+	}
+	return name
+}
+
+func (p *program) currentTasks(tasks []plan.Task) []plan.Task {
+	if p.renamed {
+		tasks = slices.Clone(tasks)
+		for i := range tasks {
+			tasks[i].Node = p.currentName(tasks[i].Node)
+		}
+	}
+	return tasks
+}
+
+func (p *program) currentBacklog(backlog plan.Backlog) plan.Backlog {
+	if p.renamed {
+		backlog = plan.Backlog{Deferred: p.currentTasks(backlog.Deferred), Arrivals: slices.Clone(backlog.Arrivals)}
+		for i, arrival := range backlog.Arrivals {
+			backlog.Arrivals[i].From, backlog.Arrivals[i].To = p.currentName(arrival.From), p.currentName(arrival.To)
+		}
+	}
+	return backlog
+}
+
+// checkNodes reports a node that the frame needs and the graph lacks. It looks
+// inside the subgraphs that the graph declares.
+func (p *program) checkNodes(f *journal.Frame) error {
+	var needed []string
+	for _, task := range f.Deferred {
+		needed = append(needed, task.Node)
+	}
+	for _, arrival := range f.Arrivals {
+		needed = append(needed, arrival.From, arrival.To)
+	}
+	for i := range f.Tasks {
+		needed = append(needed, f.Tasks[i].Name)
+		for _, chosen := range f.Tasks[i].Chose {
+			needed = append(needed, chosen.Node)
+		}
+	}
+	for _, name := range needed {
+		if _, err := p.node(name); err != nil {
+			return err
+		}
+	}
+	return p.checkSubgraphs(f)
+}
+
+func (p *program) checkSubgraphs(f *journal.Frame) error {
+	for i := range f.Tasks {
+		n := p.nodes[f.Tasks[i].Name]
+		for _, inner := range f.Tasks[i].Frames() {
+			at := slices.IndexFunc(n.calls, func(child *program) bool { return child.name == inner.Graph })
+			if at < 0 && n.shared {
+				return fmt.Errorf("%w: node %q is inside graph %q, but now runs %q", ErrIncompatible, n.name, inner.Graph, n.calls[0].name)
+			} else if at < 0 {
+				continue
+			}
+			if err := n.calls[at].accepts(inner.Graph, inner.Version); err != nil {
+				return err
+			}
+			if err := n.calls[at].checkNodes(inner); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// accepts reports whether p can carry on what a graph of this name and version began.
+func (p *program) accepts(name string, version int) error {
+	switch {
+	case name != p.name:
+		return fmt.Errorf("%w: it was written by graph %q, not %q", ErrIncompatible, name, p.name)
+	case version > p.version:
+		return fmt.Errorf("%w: it was written by version %d of graph %q, and this is version %d", ErrIncompatible, version, name, p.version)
+	}
+	return nil
+}
 
 // migrated returns what a document of an older version becomes, in both forms.
 func (p *program) migrated(doc delta.Doc, version int) (typed any, values Values, err error) {

@@ -1,39 +1,43 @@
-package fermata
+// Package limit bounds how many nodes of a run are at work at once.
+package limit
 
 import (
 	"sync"
 	"sync/atomic"
 )
 
-// slots limits how many nodes run at once. The nil value sets no limit.
-type slots chan struct{}
+// Slots limits how many nodes run at once. The nil value sets no limit.
+type Slots chan struct{}
 
-func newSlots(limit int) slots {
+// New returns limit slots, or for 0 no limit.
+func New(limit int) Slots {
 	if limit == 0 {
 		return nil
 	}
-	return make(slots, limit)
+	return make(Slots, limit)
 }
 
-func (s slots) take() {
+// Take waits for a slot.
+func (s Slots) Take() {
 	if s != nil {
 		s <- struct{}{}
 	}
 }
 
-func (s slots) give() {
+// Give hands a slot back.
+func (s Slots) Give() {
 	if s != nil {
 		<-s
 	}
 }
 
-// each calls work(0) to work(n-1) concurrently and waits for them all. Each call
+// Each calls work(0) to work(n-1) concurrently and waits for them all. Each call
 // starts with a slot, in order, and must give it back.
 //
 // One spare goroutine is always on its way, so a call that blocks holds up no
 // other. Quick calls, though, are mostly taken by goroutines that are already
 // running, which saves growing a new stack for each.
-func (s slots) each(n int, work func(i int)) {
+func (s Slots) Each(n int, work func(i int)) {
 	var (
 		workers sync.WaitGroup
 		next    atomic.Int64
@@ -42,13 +46,13 @@ func (s slots) each(n int, work func(i int)) {
 	)
 	worker = func() {
 		for first := true; first || next.Load() < int64(n); first = false {
-			s.take()
+			s.Take()
 			if first {
 				spare.Store(false)
 			}
 			i := int(next.Add(1)) - 1
 			if i >= n {
-				s.give()
+				s.Give()
 				return
 			}
 			if i+1 < n && spare.CompareAndSwap(false, true) {
@@ -61,24 +65,25 @@ func (s slots) each(n int, work func(i int)) {
 	workers.Wait()
 }
 
-// loan is a task's slot, which it gives up while it waits for subgraphs. They
+// Loan is a task's slot, which it gives up while it waits for subgraphs. They
 // could not run otherwise.
-type loan struct {
+type Loan struct {
 	mu    sync.Mutex
 	calls int
 }
 
-func (l *loan) lend(s slots) (reclaim func()) {
+// Lend gives the slot up until every borrower has called reclaim.
+func (l *Loan) Lend(s Slots) (reclaim func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.calls++; l.calls == 1 {
-		s.give()
+		s.Give()
 	}
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.calls--; l.calls == 0 {
-			s.take()
+			s.Take()
 		}
 	}
 }

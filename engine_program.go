@@ -1,23 +1,18 @@
 package fermata
 
 import (
-	"errors"
-	"fmt"
+	"context"
+	"encoding/json"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
-	"github.com/fermata/fermata/internal/engine/delta"
 	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/internal/engine/lru"
 	"github.com/fermata/fermata/internal/engine/plan"
+	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/internal/engine/state"
-)
-
-// A graph keeps the threads that it ran last, so that the next turn of a
-// conversation need not read and decode all the turns before it.
-const (
-	keptThreads     = 256
-	keptThreadBytes = 64 << 20
 )
 
 // program is a compiled graph without its type parameter. It never changes.
@@ -36,13 +31,7 @@ type program struct {
 	renamed    bool
 
 	zeros  func() (state.Values, error)
-	recent *lru.Cache[keptThread]
-}
-
-// keptThread is good for as long as the store shows the same stamp and head.
-type keptThread struct {
-	machine *journal.Machine
-	stamp   string
+	recent *lru.Cache[*keptThread]
 }
 
 func newProgram(name string, schema *state.Schema) *program {
@@ -52,7 +41,7 @@ func newProgram(name string, schema *state.Schema) *program {
 		nodes:  map[string]*node{Start: {name: Start}},
 		wiring: plan.Graph{Edges: map[string][]string{}, Deferred: map[string]bool{}},
 		zeros:  sync.OnceValues(func() (state.Values, error) { return schema.Encode(schema.Zero()) }),
-		recent: lru.New[keptThread](keptThreads, keptThreadBytes),
+		recent: lru.New[*keptThread](keptThreads, keptThreadBytes),
 	}
 }
 
@@ -68,7 +57,7 @@ func (p *program) mayHave(path string) bool {
 	first, rest, nested := strings.Cut(path, "/")
 	n := p.nodes[first]
 	switch {
-	case p.standsIn():
+	case p.isRemote():
 		return true
 	case n == nil || n.name != first || first == Start:
 		return first == "*" && !nested
@@ -118,40 +107,60 @@ func (p *program) sharedFields(child *program) ([]string, error) {
 	return names, nil
 }
 
-// values returns a document with exactly the state's fields.
-func (p *program) values(doc delta.Doc) Values {
-	zeros, _ := p.zeros() // a field whose zero value has no JSON is just left out
-	values := make(Values, len(p.schema.Fields))
-	for _, field := range p.schema.Fields {
-		if data := doc.Get(field.Name); data != nil {
-			values[field.Name] = data
-		} else if zero, ok := zeros[field.Name]; ok {
-			values[field.Name] = zero
+// node is a compiled node. Start is one too, with routes and no function.
+type node struct {
+	name string
+	// firstName is its name before any renames. Remembered state is kept under it.
+	firstName string
+	run       nodeFunc
+	worker    bool
+	shared    bool // it was added by Builder.Subgraph
+	calls     []*program
+	routes    []route
+	targets   []string
+	nodeConfig
+}
+
+type nodeFunc func(ctx context.Context, draft any, item json.RawMessage) error
+
+type nodeConfig struct {
+	retry    Retry
+	timeout  time.Duration
+	cache    *nodeCache
+	onError  func(ctx context.Context, draft any, err error) error
+	deferred bool
+	declared []AnyGraph
+}
+
+func (n *node) mayReach(target string) error {
+	if slices.Contains(n.targets, target) {
+		return nil
+	}
+	return misuse("node %q may not go to %q; declare it with Builder.Targets(%[1]q, %[2]q)", n.name, target)
+}
+
+// choose runs the node's routes and fan-outs.
+func (n *node) choose(draft any, chosen []plan.Task) (_ []plan.Task, err error) {
+	defer catch(&err)
+	for _, route := range n.routes {
+		if chosen, err = route(draft, chosen); err != nil {
+			return nil, err
 		}
 	}
-	return values
+	return chosen, nil
 }
 
-// decode returns the typed form of a stored state.
-func (p *program) decode(doc delta.Doc, typed journal.Typed) (any, error) {
-	if typed.Schema == p.schema {
-		return typed.State, nil
+func (p *program) topology() Topology {
+	t := Topology{Name: p.name, Version: p.version, Edges: slices.Clone(p.edges)}
+	for _, field := range p.schema.Fields {
+		t.Fields = append(t.Fields, Field{field.Name, FieldKind(field.Kind), schema.For(field.JSONType)})
 	}
-	decoded, err := p.schema.DecodeDoc(doc)
-	if err != nil {
-		return nil, errOldShape(err)
+	for _, n := range p.order {
+		described := Node{Name: n.name, Worker: n.worker, Deferred: n.deferred}
+		for _, child := range n.calls {
+			described.Subgraphs = append(described.Subgraphs, child.topology())
+		}
+		t.Nodes = append(t.Nodes, described)
 	}
-	return decoded, nil
-}
-
-func errOldShape(err error) error {
-	return fmt.Errorf("%w: %w; if its type has changed, declare a migration with Builder.Migrate", ErrIncompatible, stateError("", err))
-}
-
-// stateError gives an error about a field its public type.
-func stateError(node string, err error) error {
-	if field, ok := errors.AsType[*state.Error](err); ok {
-		return &StateError{Node: node, Field: field.Field, Err: field.Err}
-	}
-	return err
+	return t
 }

@@ -1,0 +1,281 @@
+package fermata
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/fermata/fermata/internal/engine/codec"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/limit"
+	"github.com/fermata/fermata/internal/engine/link"
+	"github.com/fermata/fermata/internal/engine/verdict"
+)
+
+// attempt is one entry into an action: a task, or a call inside one. It is the
+// context that the user's function gets, and it tracks the calls that the function makes.
+type attempt struct {
+	context.Context
+
+	task    *task
+	parent  *attempt // nil for a task
+	action  *journal.Action
+	depth   int
+	variant string // goes into the keys of its calls
+
+	outcome journal.Outcome
+	err     error
+
+	mu sync.Mutex
+	// returned is set once the function has, after which it may start no call.
+	returned bool
+	// callState is noCalls until ownCalls replaces it: most attempts make no calls.
+	*callState
+}
+
+// callState is what an attempt knows of its calls. The attempt's mu guards it.
+type callState struct {
+	inFlight sync.WaitGroup
+	goroutines
+	// waiting are the keys of its calls that paused or, if held, met a breakpoint.
+	waiting []string
+	held    bool
+	// blocked means that it waited for a paused future that is not its own.
+	blocked  bool
+	failures []error
+	futures  []*future
+	// fatal fails the attempt whatever the function returns.
+	fatal error
+	notes map[string]json.RawMessage
+	// reuses counts the calls whose records stood in for them, and untraced holds those
+	// that are left for the attempt's own record to name.
+	reuses   int
+	untraced []*journal.Action
+
+	// The rest is for a task's own attempt. It is here to keep the tasks of a fan-out small.
+	loan   limit.Loan
+	exit   []string // the nodes of the parent graph that it hands off to
+	memory journal.Memories
+}
+
+// noCalls is shared, and never written to.
+var noCalls = new(callState)
+
+// ownCalls returns the callState for writing. The caller holds mu.
+func (a *attempt) ownCalls() *callState {
+	if a.callState == noCalls {
+		a.callState = new(callState)
+	}
+	return a.callState
+}
+
+type attemptKey struct{}
+
+func (a *attempt) Value(key any) any {
+	switch key.(type) {
+	case attemptKey:
+		return a
+	case link.CallerKey:
+		if a.isTask() {
+			return remoteCaller{a.task}
+		}
+		return nil
+	default:
+		return a.Context.Value(key)
+	}
+}
+
+// attemptOf returns the innermost attempt that ctx descends from, or nil.
+func attemptOf(ctx context.Context) *attempt {
+	a, _ := ctx.Value(attemptKey{}).(*attempt)
+	return a
+}
+
+func (a *attempt) isTask() bool { return a == &a.task.attempt }
+
+func (a *attempt) finished() bool { return a.outcome == journal.Done || a.outcome == journal.Cached }
+
+// child returns an attempt at one of a's calls.
+func (a *attempt) child(call *journal.Action) *attempt {
+	return &attempt{task: a.task, parent: a, action: call, depth: a.depth + 1, callState: noCalls}
+}
+
+func (a *attempt) idempotencyKey() string {
+	g := a.task.graph
+	return journal.IdempotencyKey(g.thread.id, g.log.Machine.Address(a.action))
+}
+
+// enter calls the user's function, waits for all that it started, and judges it.
+func (a *attempt) enter(ctx context.Context, timeout time.Duration, function func() error) (journal.Outcome, error) {
+	a.Context = ctx
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		a.Context, cancel = context.WithTimeoutCause(ctx, timeout, ErrTimeout)
+		defer cancel()
+	}
+	err := protect(function)
+	a.mu.Lock()
+	a.returned = true
+	madeCalls := a.callState != noCalls
+	a.mu.Unlock()
+	if !madeCalls && err == nil {
+		return journal.Done, nil
+	}
+	a.inFlight.Wait()
+
+	outcome, err := a.judge(err)
+	if outcome != journal.Failed {
+		return outcome, nil
+	}
+	if timeout > 0 && ctx.Err() == nil && a.Err() != nil {
+		err = fmt.Errorf("%w after %v: %w", ErrTimeout, timeout, err)
+	}
+	return failedOrCancelled(ctx), err
+}
+
+func failedOrCancelled(ctx context.Context) journal.Outcome {
+	if ctx.Err() != nil {
+		return journal.Cancelled
+	}
+	return journal.Failed
+}
+
+// judge returns the verdict on a function that returned err.
+func (a *attempt) judge(returned error) (journal.Outcome, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	facts := verdict.Attempt{
+		Err: returned, ErrIsPause: errors.Is(returned, ErrPaused), Fatal: a.fatal, Failures: a.failures,
+		Paused: len(a.waiting) > 0, Held: a.held || a.blocked,
+	}
+	for _, f := range a.futures {
+		if facts.Ignored == nil {
+			facts.Ignored = f.ignoredFailure()
+		}
+	}
+	outcome, err := facts.Verdict()
+	if err == verdict.ErrFalsePause { //nolint:errorlint // a wrapped one is an inner attempt's, already explained
+		err = misuse("%w (%s)", err, returned.Error())
+	}
+	return outcome, err
+}
+
+// observe runs an attempt inside the interceptors, and keeps how it ended.
+func (a *attempt) observe(ctx context.Context, kind Kind, name string, work func(context.Context) (journal.Outcome, error)) {
+	g := a.task.graph
+	if len(g.options.Interceptors) == 0 {
+		a.outcome, a.err = work(ctx)
+		return
+	}
+	span := &Span{Kind: kind, Name: name, TaskInfo: a.task.info(), Key: a.idempotencyKey()}
+	span.Attempt = a.action.Attempts + 1
+	a.outcome, a.err = g.intercept(ctx, span, func(ctx context.Context) (journal.Outcome, error) {
+		defer func() { span.Notes = a.notes }()
+		return work(ctx)
+	})
+}
+
+// endRecord returns the record of how the attempt ended.
+func (a *attempt) endRecord(began int64) journal.Record {
+	g := a.task.graph
+	now := g.now()
+	record := journal.Record{Kind: journal.KindEnd, Outcome: a.outcome, Time: now, Took: max(now-began, 0)}
+	record.Error, record.Notes = errorText(a.err), a.notes
+	if a.outcome == journal.Paused || a.outcome == journal.Held {
+		record.Waiting = a.waiting
+	}
+	if len(a.untraced) > 0 {
+		record.Reused = g.log.SpansOf(a.action, a.untraced)
+	}
+	return record
+}
+
+// write records the end of the attempt, which has failed if that cannot be done.
+func (a *attempt) write(record *journal.Record) {
+	if err := a.task.graph.log.Write(a.action, record); err != nil {
+		a.outcome, a.err = journal.Failed, err
+	}
+}
+
+// fail makes the attempt fail even if its function ignores err, which it returns.
+func (a *attempt) fail(err error) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.failLocked(err)
+}
+
+func (a *attempt) failLocked(err error) error {
+	if a.fatal == nil {
+		a.ownCalls().fatal = err
+	}
+	return err
+}
+
+// callEnded tells the attempt how one of its calls ended, and returns the call's error.
+func (a *attempt) callEnded(call *journal.Action, outcome journal.Outcome, err error) error {
+	if outcome == journal.Done {
+		return nil
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	calls := a.ownCalls()
+	if outcome == journal.Paused || outcome == journal.Held {
+		calls.waiting, calls.held = append(calls.waiting, call.Name), calls.held || outcome == journal.Held
+		return ErrPaused
+	}
+	calls.failures = append(calls.failures, err)
+	return err
+}
+
+func (a *attempt) failureCount() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.failures)
+}
+
+// traceReuse notes that a call's record stood in for it. The first few get a record
+// each, in their place in the trace. The rest are summed up when the attempt ends, or a
+// loop would store all its earlier rounds again on every entry.
+func (a *attempt) traceReuse(call *journal.Action) error {
+	const tracedSingly = 8
+	a.mu.Lock()
+	a.reuses++
+	summed := a.reuses > tracedSingly && call.Ended != 0
+	if summed {
+		a.untraced = append(a.untraced, call)
+	}
+	a.mu.Unlock()
+	if summed {
+		return nil
+	}
+	g := a.task.graph
+	return g.log.Write(call, &journal.Record{Kind: journal.KindEnd, Outcome: journal.Reused, Time: g.now()})
+}
+
+func (a *attempt) taskInfo() (info TaskInfo, running bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.returned {
+		return info, false
+	}
+	return a.task.info(), true
+}
+
+func (a *attempt) note(key string, value any) {
+	data, err := codec.Marshal(value)
+	if err != nil {
+		data, _ = codec.Encode(nil, err.Error()) // a string always encodes
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.returned {
+		return
+	}
+	if a.notes == nil {
+		a.ownCalls().notes = map[string]json.RawMessage{}
+	}
+	a.notes[key] = data
+}

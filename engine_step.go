@@ -1,0 +1,262 @@
+package fermata
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/plan"
+	"github.com/fermata/fermata/internal/engine/verdict"
+)
+
+// graphRun runs the steps of one graph in a run: the root, or a call of a subgraph.
+type graphRun struct {
+	*run
+	frameState
+	// call is the action that the frame runs in, and caller the attempt that made it.
+	// Both are nil for the root.
+	call   *journal.Action
+	caller *attempt
+
+	stepLimit int
+	// path is the names of the nodes above the graph, with a slash after each.
+	// firstPath is the same as it was before any renames.
+	path, firstPath string
+
+	// unannounced are checkpoints that wait to be durable before they are streamed.
+	unannounced []Checkpoint
+}
+
+// open decodes a frame, and records its migration if it needs one.
+func (g *graphRun) open(f *journal.Frame) error {
+	g.frame, g.call = f, f.Caller()
+	typed, migration, err := g.program.decodeFrame(f)
+	if err != nil || migration == nil {
+		g.state = typed
+		return err
+	}
+	return g.checkpoint(migration, typed)
+}
+
+// checkpoint writes a checkpoint whose state, decoded, is next.
+func (g *graphRun) checkpoint(record *journal.Record, next any) error {
+	record.Time = g.now()
+	if err := g.log.Write(g.call, record); err != nil {
+		return err
+	}
+	if g.frame == nil {
+		g.frame = g.call.Frame
+	}
+	g.state, g.frame.Typed = next, journal.Typed{Schema: g.program.schema, State: next}
+	if g.listener != nil {
+		g.unannounced = append(g.unannounced, checkpointOf(g.log.Machine.Moment(g.frame)))
+	}
+	return nil
+}
+
+// runSteps runs steps until the graph finishes or has to stop.
+func (g *graphRun) runSteps(ctx context.Context) (journal.Outcome, error) {
+	limit := cmp.Or(g.stepLimit, DefaultStepLimit)
+	for steps := 0; len(g.frame.Tasks) > 0; steps++ {
+		switch {
+		case ctx.Err() != nil:
+			return journal.Cancelled, errStopped(ctx)
+		case !g.frame.Passed && g.breaksAt(g.options.BreakBefore) && !g.frame.Begun():
+			return g.stopAtBreakpoint()
+		case steps == limit:
+			return journal.Failed, fmt.Errorf("%w: graph %q has taken %d steps, which are saved; "+
+				"Continue takes as many again, and Options.StepLimit sets how many", ErrStepLimit, g.program.name, limit)
+		}
+		if outcome, err := g.observeStep(ctx); outcome != journal.Done {
+			return outcome, err
+		}
+		if g.frame.Passed { // the step ended with a breakpoint
+			return journal.Held, nil
+		}
+	}
+	if arrivals := g.program.currentBacklog(g.frame.Backlog).Arrivals; len(arrivals) > 0 {
+		join, missing := g.program.wiring.Stuck(arrivals)
+		return journal.Failed, &StuckJoinError{Join: join, Missing: missing}
+	}
+	return journal.Done, nil
+}
+
+func (g *graphRun) breaksAt(breakpoints []string) bool {
+	if len(breakpoints) == 0 || g.program.isRemote() {
+		return false
+	}
+	for i := range g.frame.Tasks {
+		if slices.Contains(breakpoints, g.path+g.program.currentName(g.frame.Tasks[i].Name)) {
+			return true
+		}
+	}
+	return slices.Contains(breakpoints, g.path+"*")
+}
+
+// stopAtBreakpoint records that the next verb is to pass it.
+func (g *graphRun) stopAtBreakpoint() (journal.Outcome, error) {
+	if err := g.log.Write(g.call, &journal.Record{Kind: journal.KindBreak}); err != nil {
+		return journal.Failed, err
+	}
+	return journal.Held, nil
+}
+
+// observeStep runs a step inside the interceptors.
+func (g *graphRun) observeStep(ctx context.Context) (journal.Outcome, error) {
+	if len(g.options.Interceptors) == 0 {
+		return g.step(ctx)
+	}
+	info := TaskInfo{Thread: g.thread.id, RunID: g.id, Graph: g.program.name, Step: g.frame.Step, Path: pathOf(g.log.Machine.Path(g.call))}
+	return g.intercept(ctx, &Span{Kind: KindStep, Name: g.program.name, TaskInfo: info}, g.step)
+}
+
+// step runs the tasks that can run and, if that finishes them all, ends the step.
+func (g *graphRun) step(ctx context.Context) (journal.Outcome, error) {
+	var one [1]*task // a step of one task allocates no slice and starts no goroutine
+	ran, last := one[:], (*task)(nil)
+	if actions := g.frame.Tasks; len(actions) > 1 {
+		ran, last = g.runAll(ctx)
+	} else if runnable(&actions[0]) {
+		last = g.runOne(ctx, &actions[0])
+		ran[0] = last
+	}
+	outcome, err := g.judge(ctx, ran)
+	if outcome == journal.Done {
+		if err = g.endStep(ran); err != nil {
+			outcome = journal.Failed
+		}
+	}
+	// The last task's record goes in one commit with the checkpoint. If the run ends
+	// here and no one is watching, both can wait for the commit that ends it.
+	endsRun := g.caller == nil && (outcome != journal.Done || len(g.frame.Tasks) == 0)
+	if !endsRun || g.listener != nil {
+		if err := g.flushByMode(); err != nil {
+			return journal.Failed, err
+		}
+	}
+	if g.listener != nil {
+		last.announceEnd()
+		if outcome == journal.Done {
+			g.announce(g.state, g.frame.State)
+		}
+	}
+	return outcome, err
+}
+
+// runnable is false for a task that has finished, or has no new answer beneath it.
+func runnable(a *journal.Action) bool {
+	return a.Outcome != journal.Done && a.Outcome != journal.Paused
+}
+
+func (g *graphRun) runOne(ctx context.Context, action *journal.Action) *task {
+	g.slots.Take()
+	defer g.slots.Give()
+	return g.runTask(ctx, action)
+}
+
+// runAll runs the step's tasks side by side. It returns their last attempts, by
+// task, and the one that ended last, which is left for the caller to announce.
+func (g *graphRun) runAll(ctx context.Context) (ran []*task, last *task) {
+	actions := g.frame.Tasks
+	ready := make([]int, 0, len(actions))
+	for i := range actions {
+		if runnable(&actions[i]) {
+			ready = append(ready, i)
+		}
+	}
+	ran = make([]*task, len(actions))
+	var ended atomic.Int64
+	g.slots.Each(len(ready), func(n int) {
+		defer g.slots.Give() // in Sync a task counts as running until it is durable
+		t := g.runTask(ctx, &actions[ready[n]])
+		ran[ready[n]] = t
+		if ended.Add(1) == int64(len(ready)) {
+			last = t
+			return
+		}
+		if err := g.flushByMode(); err == nil { // an error stays with the log, and ends the run
+			t.announceEnd()
+		}
+	})
+	return ran, last
+}
+
+// judge returns the step's outcome, and the errors of the tasks that failed.
+func (g *graphRun) judge(ctx context.Context, ran []*task) (journal.Outcome, error) {
+	var step verdict.Step
+	for i, t := range ran {
+		switch action := &g.frame.Tasks[i]; {
+		case !runnable(action):
+			step.Add(action.Outcome, nil)
+		case t == nil:
+			step.Add(journal.Failed, g.nodeError(action, errGoexit))
+		case t.outcome == journal.Failed:
+			step.Add(journal.Failed, t.failure())
+		default:
+			step.Add(t.outcome, nil)
+		}
+	}
+	return step.Verdict(func() error { return errStopped(ctx) })
+}
+
+func (g *graphRun) nodeError(task *journal.Action, err error) error {
+	return &NodeError{Path: pathOf(g.log.Machine.Path(task)), Item: task.Item, Err: err}
+}
+
+// endStep commits the step. A breakpoint after it is recorded at once, so that a crash
+// cannot leave the checkpoint durable without it.
+func (g *graphRun) endStep(ran []*task) error {
+	breaks := g.breaksAt(g.options.BreakAfter)
+	err := g.commit(ran, "")
+	if err == nil && breaks && (len(g.frame.Tasks) > 0 || g.caller != nil) {
+		_, err = g.stopAtBreakpoint()
+	}
+	return err
+}
+
+// commit ends a step whose tasks have all finished, and begins the next.
+func (g *graphRun) commit(ran []*task, source journal.Source) error {
+	if contested := g.frame.Contested(); len(contested) > 0 {
+		return g.conflict(contested[0])
+	}
+	next, merged, err := g.gather(ran, g.nodeError)
+	if err != nil {
+		return err
+	}
+	record := journal.Record{Kind: journal.KindStep, Source: source, Merged: merged}
+	if record.Position, err = g.nextPosition(); err != nil {
+		return err
+	}
+	return g.checkpoint(&record, next)
+}
+
+func (g *graphRun) conflict(field string) error {
+	conflict := &ConflictError{Field: field}
+	for i := range g.frame.Tasks {
+		if task := &g.frame.Tasks[i]; len(conflict.Nodes) < 2 && slices.Contains(delta.Assigned(task.Writes), field) {
+			conflict.Nodes = append(conflict.Nodes, task.Name)
+		}
+	}
+	return conflict
+}
+
+func (g *graphRun) nextPosition() (plan.Position, error) {
+	var one [1]plan.Finished
+	finished := slices.Grow(one[:0], len(g.frame.Tasks))
+	for i := range g.frame.Tasks {
+		task := &g.frame.Tasks[i]
+		if len(task.Exit) > 0 {
+			return plan.Position{}, nil // a handoff to the parent ends the graph
+		}
+		n, err := g.program.node(task.Name)
+		if err != nil {
+			return plan.Position{}, err
+		}
+		finished = append(finished, plan.Finished{Node: n.name, Chose: g.program.currentTasks(task.Chose)})
+	}
+	return g.program.wiring.Next(g.program.currentBacklog(g.frame.Backlog), finished), nil
+}

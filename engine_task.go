@@ -1,0 +1,223 @@
+package fermata
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/plan"
+	"github.com/fermata/fermata/internal/engine/state"
+	"github.com/fermata/fermata/internal/engine/verdict"
+)
+
+// task is one attempt at running a node.
+type task struct {
+	attempt
+	graph *graphRun
+	node  *node // nil if the attempt was never made
+	draft state.Draft
+
+	// chose is where the node goes on from inside, guarded by attempt.mu.
+	chose []plan.Task
+	// update is what it wrote, once it has finished.
+	update state.Update
+	// observed is nil unless there is a listener or an interceptor.
+	observed *observedTask
+}
+
+// observedTask is copied from the task's action, which is reused when the step ends.
+type observedTask struct {
+	info       TaskInfo
+	interrupts []Interrupt
+}
+
+// runTask runs a task and returns its last attempt. The caller holds a slot for it.
+func (g *graphRun) runTask(ctx context.Context, action *journal.Action) (t *task) {
+	// The node is guarded where it is called. This is for the user's code that can hide
+	// anywhere else, as in the methods of an error or a context.
+	var panicked error
+	defer func() {
+		if panicked != nil {
+			t = g.unstarted(action, journal.Failed, panicked)
+		}
+	}()
+	defer catch(&panicked)
+	n, err := g.program.node(action.Name)
+	if action.Name == Start { // only a journal that was made up has such a task
+		err = &UnknownNodeError{Graph: g.program.name, Node: Start}
+	}
+	switch {
+	case err != nil || ctx.Err() != nil:
+		return g.unstarted(action, failedOrCancelled(ctx), err)
+	case len(action.Handling) > 0 && n.onError != nil:
+		return g.runHandler(ctx, action, n, recalledError(action.Handling))
+	default:
+		return g.runNode(ctx, action, n)
+	}
+}
+
+// runNode runs a node through its retries, and then its error handler.
+func (g *graphRun) runNode(ctx context.Context, action *journal.Action, n *node) *task {
+	// An update that follows a pause may hold an answer, which is not for sharing.
+	cacheable := n.cache != nil && action.Attempts == 0 && len(action.Calls) == 0
+	for try := 1; ; try++ {
+		t := g.newTask(action, n)
+		record := t.run(ctx, n.run, cacheable)
+		again := t.outcome == journal.Failed && n.retry.allows(try, t.err)
+		if t.outcome == journal.Failed && !again && t.needsHandler() {
+			record.Handling = errorTexts(t.err) // a crash in the handler must not bring the node back
+		}
+		t.recordEnd(&record)
+		if !again && record.Handling == nil {
+			return t
+		}
+		t.announceEnd()
+		if !again {
+			return g.runHandler(ctx, action, n, t.err)
+		}
+		if !n.retry.wait(ctx, try) {
+			return g.unstarted(action, journal.Cancelled, nil)
+		}
+	}
+}
+
+// unstarted stands for an attempt that was not made, or left no record.
+func (g *graphRun) unstarted(action *journal.Action, outcome journal.Outcome, err error) *task {
+	return &task{graph: g, attempt: attempt{action: action, outcome: outcome, err: err, callState: noCalls}}
+}
+
+func (g *graphRun) newTask(action *journal.Action, n *node) *task {
+	t := &task{graph: g, node: n}
+	t.task, t.action, t.callState = t, action, noCalls
+	if g.caller != nil {
+		t.depth = g.caller.depth + 1
+	}
+	if g.listener != nil || len(g.options.Interceptors) > 0 {
+		t.observed = &observedTask{info: t.info()}
+	}
+	g.program.schema.Begin(&t.draft, g.state)
+	return t
+}
+
+// run runs the function once, and returns the record of how that ended.
+func (t *task) run(ctx context.Context, function nodeFunc, cacheable bool) journal.Record {
+	g := t.graph
+	if g.listener != nil {
+		g.listener.send(TaskStartEvent{t.info()})
+	}
+	began := g.now()
+	if len(g.options.Interceptors) == 0 { // spares the closure
+		t.outcome, t.err = t.work(ctx, function, cacheable)
+	} else {
+		t.observe(ctx, KindTask, t.node.name, func(ctx context.Context) (journal.Outcome, error) { return t.work(ctx, function, cacheable) })
+	}
+	record := t.endRecord(began)
+	if t.finished() {
+		record.Ops, record.Chose, record.Exit, record.Memory = t.update.Ops, t.chose, t.exit, t.memory
+	}
+	return record
+}
+
+func (t *task) recordEnd(record *journal.Record) {
+	t.write(record)
+	if g := t.graph; g.listener != nil {
+		t.observed.interrupts = interruptsOf(g.log.Machine.Interrupts(t.action.Open()))
+	}
+}
+
+// work runs the node and its routes, and checks its writes.
+func (t *task) work(ctx context.Context, function nodeFunc, cacheable bool) (outcome journal.Outcome, err error) {
+	if cacheable {
+		outcome = t.throughCache(ctx, func() journal.Outcome { return t.enterNode(ctx, function) })
+	} else {
+		outcome = t.enterNode(ctx, function)
+	}
+	if outcome != journal.Done && outcome != journal.Cached {
+		return outcome, t.err
+	}
+	// Routes go first, so that nothing can change the draft once it has been read.
+	if t.chose, err = t.node.choose(t.draft.State, t.chose); err != nil {
+		return journal.Failed, err
+	}
+	if t.update, err = t.endDraft(); err != nil {
+		return journal.Failed, stateError(t.node.name, err)
+	}
+	return outcome, nil
+}
+
+func (t *task) enterNode(ctx context.Context, function nodeFunc) (outcome journal.Outcome) {
+	outcome, t.err = t.enter(ctx, t.node.timeout, func() error { return callNode(t, function) })
+	return outcome
+}
+
+// endDraft is guarded because encoding calls the user's methods.
+func (t *task) endDraft() (update state.Update, err error) {
+	defer catch(&err)
+	return t.draft.End()
+}
+
+// failure is the task's error as its step reports it. One that a subgraph passed
+// up already says where it happened.
+func (t *task) failure() error {
+	for _, inner := range t.failures {
+		if has[*NodeError](inner) && errors.Is(t.err, inner) {
+			return t.err
+		}
+	}
+	return t.graph.nodeError(t.action, t.err)
+}
+
+func (t *task) info() TaskInfo {
+	if t.observed != nil {
+		return t.observed.info
+	}
+	g := t.graph
+	return TaskInfo{
+		Thread: g.thread.id, RunID: g.id, Graph: g.program.name, Node: t.node.name, Step: g.frame.Step,
+		Path: pathOf(g.log.Machine.Path(t.action)), Item: t.action.Item, Attempt: t.action.Attempts + 1,
+	}
+}
+
+// handlerVariant goes into the keys of an error handler's calls, so that they are not
+// taken for its node's.
+const handlerVariant = "handler"
+
+// needsHandler is false where finishing the failed task would throw work away: its
+// open questions, or a subgraph that another build of the program can carry on.
+func (t *task) needsHandler() bool {
+	if t.node.onError == nil || len(t.waiting) > 0 || errors.Is(t.err, ErrIncompatible) || has[*UnknownNodeError](t.err) {
+		return false
+	}
+	return !slices.ContainsFunc(t.action.Children(), func(call *journal.Action) bool {
+		for range call.Open() {
+			return call.Outcome == journal.Failed
+		}
+		return false
+	})
+}
+
+// runHandler runs a node's error handler in its place.
+func (g *graphRun) runHandler(ctx context.Context, action *journal.Action, n *node, failure error) *task {
+	t := g.newTask(action, n)
+	t.variant = handlerVariant
+	record := t.run(ctx, func(ctx context.Context, draft any, _ json.RawMessage) error { return n.onError(ctx, draft, failure) }, false)
+	if !t.finished() && !t.handlerGaveUp(failure) {
+		record.Handling = errorTexts(failure) // the next entry is the handler's too
+	}
+	t.recordEnd(&record)
+	return t
+}
+
+// handlerGaveUp reports a handler that failed with the node's own error, or with no
+// recorded work to lose. The next entry is then the node's.
+func (t *task) handlerGaveUp(failure error) bool {
+	if t.outcome != journal.Failed || verdict.CausedBy(t.err, t.failures) {
+		return false
+	}
+	return errors.Is(t.err, failure) || !slices.ContainsFunc(t.action.Children(), func(call *journal.Action) bool {
+		return strings.HasPrefix(journal.ParseKey(call.Name).Variant, handlerVariant)
+	})
+}
