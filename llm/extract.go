@@ -77,9 +77,13 @@ func fitting[T any](ctx context.Context, model Model, req Request, spent *Usage)
 	})
 }
 
-// unfence removes the Markdown fence that some models put around JSON.
+// unfence removes the Markdown fence that some models put around JSON, and the
+// thinking that a server with no parser for it leaves in front.
 func unfence(text string) string {
 	text = strings.TrimSpace(text)
+	if _, answer, ok := strings.Cut(text, "</think>"); ok && !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "```") {
+		text = strings.TrimSpace(answer)
+	}
 	if inner, ok := strings.CutPrefix(text, "```"); ok {
 		return strings.TrimSuffix(strings.TrimLeft(inner, "jsonJSON"), "```")
 	}

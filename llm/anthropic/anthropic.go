@@ -3,9 +3,12 @@
 package anthropic
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 
 	sdk "github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
@@ -17,6 +20,8 @@ import (
 const (
 	provider         = "anthropic"
 	defaultMaxTokens = 16000
+	// maxPausedCalls bounds the requests of one reply, which no budget sees until it ends.
+	maxPausedCalls = 10
 )
 
 // Config says which model to use, and how to reach it.
@@ -70,46 +75,70 @@ func (c Config) options() []option.RequestOption {
 type Model struct {
 	config   Config
 	messages sdk.MessageService
+	endpoint *adapt.Endpoint
 }
 
 // New returns the model that config describes.
 func New(config Config) *Model {
-	return &Model{config: config, messages: sdk.NewClient(config.options()...).Messages}
+	return &Model{
+		config:   config,
+		messages: sdk.NewClient(config.options()...).Messages,
+		endpoint: adapt.NewEndpoint(config.BaseURL, config.Model),
+	}
 }
 
 // Reply implements [llm.Model]. A failure of the provider is an [*llm.Error].
 func (m *Model) Reply(ctx context.Context, req llm.Request) (llm.Message, error) {
 	adapt.Note(ctx, provider, m.config.Model)
-	params, err := m.params(req)
-	if err != nil {
-		return llm.Message{}, err
+	if m.config.Model == "" {
+		return llm.Message{}, errors.New("anthropic: Config.Model is empty; name a model")
 	}
-	stream := m.messages.NewStreaming(ctx, params)
-	defer stream.Close()
-
-	r := reply{send: req.Send}
-	for stream.Next() {
-		if err := r.add(stream.Current()); err != nil {
-			return llm.Message{}, failure(ctx, err)
-		}
-	}
-	if err := stream.Err(); err != nil {
-		return llm.Message{}, failure(ctx, err)
-	}
-	if !r.finished {
-		return llm.Message{}, failure(ctx, adapt.ErrBrokenOff)
-	}
-	return r.message(), nil
+	return m.endpoint.Ask(adapt.Messages, func(rules adapt.Rules) (llm.Message, error) { return m.turn(ctx, req, rules) })
 }
 
-func failure(ctx context.Context, err error) error {
-	e := &llm.Error{Provider: provider, Err: err}
-	if api, ok := errors.AsType[*sdk.Error](err); ok {
-		e.Message = api.Message
-		// An error event inside a stream comes with the stream's own 200.
-		if api.StatusCode >= http.StatusBadRequest {
-			e.Status = api.StatusCode
+// turn asks until the model has finished. The server pauses a turn in which it has
+// run its own tools for long, and goes on when it is sent the reply so far.
+func (m *Model) turn(ctx context.Context, req llm.Request, rules adapt.Rules) (llm.Message, error) {
+	params, err := m.params(req, rules)
+	if err != nil {
+		return llm.Message{}, fmt.Errorf("anthropic: %w", err)
+	}
+	before, r := slices.Clip(params.Messages), reply{send: req.Send}
+	for {
+		opts := m.config.thinkingOptions(params, rules)
+		if container := r.head.Container.ID; container != "" {
+			opts = append(opts, option.WithJSONSet("container", container))
+		}
+		if err := m.stream(ctx, params, &r, opts); err != nil {
+			return llm.Message{}, err
+		}
+		soFar, err := r.message()
+		if err != nil || r.head.StopReason != sdk.StopReasonPauseTurn || r.usage.Calls == maxPausedCalls {
+			return soFar, err
+		}
+		if blocks := assistant(soFar); len(blocks) > 0 {
+			params.Messages = append(before, sdk.NewAssistantMessage(blocks...)) //nolint:gocritic // each request has one such message
 		}
 	}
-	return adapt.Failure(ctx, e)
+}
+
+// stream makes one request, and adds what comes to r.
+func (m *Model) stream(ctx context.Context, params sdk.MessageNewParams, r *reply, opts []option.RequestOption) error {
+	call := adapt.Call{Provider: provider}
+	stream := m.messages.NewStreaming(ctx, params, append(opts, option.WithMiddleware(call.Watch))...)
+	defer stream.Close()
+
+	r.finished = false
+	for stream.Next() {
+		if err := r.add(stream.Current()); err != nil {
+			return call.Failure(ctx, err, nil)
+		}
+	}
+	if api, ok := errors.AsType[*sdk.Error](stream.Err()); ok {
+		return call.Failure(ctx, stream.Err(), []byte(api.RawJSON()))
+	}
+	if stream.Err() != nil || !r.finished {
+		return call.Failure(ctx, cmp.Or(stream.Err(), adapt.ErrBrokenOff), nil)
+	}
+	return nil
 }

@@ -4,50 +4,45 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"strings"
 
 	sdk "github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
-	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/llm/internal/adapt"
 )
 
 type block = sdk.ContentBlockParamUnion
 
-func (m *Model) params(req llm.Request) (sdk.MessageNewParams, error) {
+func (m *Model) params(req llm.Request, rules adapt.Rules) (sdk.MessageNewParams, error) {
 	p := sdk.MessageNewParams{
 		Model:     m.config.Model,
 		MaxTokens: int64(cmp.Or(m.config.MaxTokens, defaultMaxTokens)),
-	}
-	if p.Model == "" {
-		return p, errors.New("anthropic: Config.Model is empty; name a model")
 	}
 	if m.config.Thinking {
 		p.Thinking.OfAdaptive = &sdk.ThinkingConfigAdaptiveParam{}
 	}
 	for _, tool := range req.Tools {
-		input, err := adapt.Schema(tool.Schema)
+		description, input, err := adapt.Tool(tool, rules)
 		if err != nil {
-			return p, fmt.Errorf("anthropic: tool %q: %w", tool.Name, err)
+			return p, err
 		}
 		p.Tools = append(p.Tools, sdk.ToolUnionParam{OfTool: &sdk.ToolParam{
 			Name:        tool.Name,
-			Description: sdk.String(tool.Description),
+			Description: sdk.String(description),
 			InputSchema: param.Override[sdk.ToolInputSchemaParam](input),
 		}})
 	}
-	var err error
-	if req.Output != nil {
-		if p.OutputConfig.Format.Schema, err = adapt.Schema(enforceable(req.Output)); err != nil {
-			return p, fmt.Errorf("anthropic: output: %w", err)
-		}
+	output, err := adapt.Output(&req, rules)
+	if output != nil {
+		p.OutputConfig.Format.Schema, err = adapt.Fields(output)
 	}
-	p.System = system(req)
+	if err != nil {
+		return p, fmt.Errorf("output: %w", err)
+	}
+	conversation, err := adapt.Conversation(req, rules)
+	p.System, p.Messages = messages(conversation)
 	if !m.config.NoCache {
 		// One mark moves along with the conversation. The other keeps the tools
 		// and instructions cached for other threads, and after a trim.
@@ -56,71 +51,36 @@ func (m *Model) params(req llm.Request) (sdk.MessageNewParams, error) {
 			p.System[0].CacheControl = p.CacheControl
 		}
 	}
-	p.Messages, err = messages(adapt.Acceptable(req.Messages))
 	return p, err
 }
 
-// enforceable drops the bounds that structured output refuses. The reply is
-// still checked against the whole schema afterwards.
-func enforceable(output *jsonschema.Schema) *jsonschema.Schema {
-	output = output.CloneSchemas()
-	schema.Walk(output, func(s *jsonschema.Schema) {
-		s.Minimum, s.Maximum, s.ExclusiveMinimum, s.ExclusiveMaximum, s.MultipleOf = nil, nil, nil, nil, nil
-		s.MinLength, s.MaxLength, s.MinItems, s.MaxItems = nil, nil, nil, nil
-	})
-	return output
-}
-
-func system(req llm.Request) []sdk.TextBlockParam {
-	var blocks []sdk.TextBlockParam
-	if !blank(req.System) {
-		blocks = append(blocks, sdk.TextBlockParam{Text: req.System})
-	}
-	for _, m := range req.Messages {
-		if m.Role == llm.RoleSystem && !blank(m.Text) {
-			blocks = append(blocks, sdk.TextBlockParam{Text: m.Text})
+// messages sets the instructions apart, and joins the user's messages and the
+// results between two replies into one turn, as the results of parallel calls must be.
+func messages(conversation []llm.Message) (system []sdk.TextBlockParam, turns []sdk.MessageParam) {
+	addToUser := func(blocks ...block) {
+		if len(turns) == 0 || turns[len(turns)-1].OfUser == nil {
+			turns = append(turns, sdk.NewUserMessage())
 		}
+		turn := turns[len(turns)-1].OfUser
+		turn.Content = append(turn.Content, blocks...)
 	}
-	return blocks
-}
-
-// messages joins neighbours from one side into a turn, as the results of
-// parallel calls must be, and leaves out empty messages, which the API refuses.
-func messages(history []llm.Message) ([]sdk.MessageParam, error) {
-	var out []sdk.MessageParam
-	var pending []block // of the user's turn
-	ids := callIDs{latest: map[string]string{}, taken: map[string]bool{}}
-	flush := func() {
-		if len(pending) > 0 {
-			out = append(out, sdk.NewUserMessage(pending...))
-			pending = nil
-		}
-	}
-	for i, m := range history {
+	for _, m := range conversation {
 		switch m.Role {
 		case llm.RoleSystem:
+			system = append(system, sdk.TextBlockParam{Text: m.Text})
 		case llm.RoleUser:
-			for _, img := range m.Images {
-				pending = append(pending, image(img))
-			}
-			pending = appendText(pending, m.Text)
+			addToUser(appendText(attachments(m), m.Text)...)
 		case llm.RoleTool:
-			pending = append(pending, toolResult(m, ids))
+			addToUser(toolResult(m))
 		case llm.RoleAssistant:
-			if blocks := assistant(m, ids); len(blocks) > 0 {
-				flush()
-				out = append(out, sdk.NewAssistantMessage(blocks...))
-			}
-		default:
-			return nil, fmt.Errorf("anthropic: message %d has the unknown role %q", i, m.Role)
+			turns = append(turns, sdk.NewAssistantMessage(assistant(m)...))
 		}
 	}
-	flush()
-	return out, nil
+	return system, turns
 }
 
-// assistant puts each thinking block back where it stood among text and calls.
-func assistant(m llm.Message, ids callIDs) []block {
+// assistant puts each thinking block, and each block of the server's own, back where it stood among text and calls.
+func assistant(m llm.Message) []block {
 	var blocks []block
 	text, calls := 0, 0
 	catchUp := func(toText, toCalls int) {
@@ -128,10 +88,18 @@ func assistant(m llm.Message, ids callIDs) []block {
 		blocks = appendText(blocks, m.Text[text:toText])
 		for text = toText; calls < min(toCalls, len(m.ToolCalls)); calls++ {
 			c := m.ToolCalls[calls]
-			blocks = append(blocks, sdk.NewToolUseBlock(ids.assign(c.ID), json.RawMessage(c.Args), c.Name))
+			blocks = append(blocks, sdk.NewToolUseBlock(c.ID, json.RawMessage(c.Args), c.Name))
 		}
 	}
-	for _, r := range m.Reasoning {
+	others := adapt.Attached[attached](m, provider).Blocks
+	addOthers := func(toReasoning int) {
+		for ; len(others) > 0 && others[0].AfterReasoning <= toReasoning; others = others[1:] {
+			catchUp(others[0].AfterText, others[0].AfterCalls)
+			blocks = append(blocks, param.Override[block](others[0].Block))
+		}
+	}
+	for i, r := range m.Reasoning {
+		addOthers(i)
 		// Unsigned thinking is another provider's, and would be refused.
 		switch {
 		case r.Redacted != "":
@@ -142,64 +110,52 @@ func assistant(m llm.Message, ids callIDs) []block {
 			blocks = append(blocks, sdk.NewThinkingBlock(r.Signature, r.Text))
 		}
 	}
+	addOthers(len(m.Reasoning))
 	catchUp(len(m.Text), len(m.ToolCalls))
 	// A reply that was cut off can end in thinking, which is refused.
-	for n := len(blocks); n > 0 && (blocks[n-1].OfThinking != nil || blocks[n-1].OfRedactedThinking != nil); n-- {
-		blocks = blocks[:n-1]
+	for len(blocks) > 0 && isThinking(blocks[len(blocks)-1]) {
+		blocks = blocks[:len(blocks)-1]
 	}
 	return blocks
 }
 
-func toolResult(m llm.Message, ids callIDs) block {
-	result := &sdk.ToolResultBlockParam{ToolUseID: cmp.Or(ids.latest[m.CallID], adapt.Name(m.CallID))}
-	if m.IsError && len(m.Images) > 0 {
-		m.Text = "Error: " + m.Text // a result that is flagged may hold only text
+func toolResult(m llm.Message) block {
+	result := &sdk.ToolResultBlockParam{ToolUseID: m.CallID}
+	if adapt.HasAttachments(m) {
+		m.Text = adapt.ResultText(m) // a result that is flagged may hold only text
 	} else if m.IsError {
 		result.IsError = sdk.Bool(true)
 	}
-	if !blank(m.Text) {
-		result.Content = append(result.Content, sdk.ToolResultBlockParamContentUnion{OfText: &sdk.TextBlockParam{Text: m.Text}})
-	}
-	for _, img := range m.Images {
-		result.Content = append(result.Content, sdk.ToolResultBlockParamContentUnion{OfImage: image(img).OfImage})
+	for _, b := range append(appendText(nil, m.Text), attachments(m)...) {
+		result.Content = append(result.Content, sdk.ToolResultBlockParamContentUnion{OfText: b.OfText, OfImage: b.OfImage, OfDocument: b.OfDocument})
 	}
 	return block{OfToolResult: result}
 }
 
-func image(img llm.Image) block {
-	if img.URL == "" {
-		return sdk.NewImageBlockBase64(img.MediaType, base64.StdEncoding.EncodeToString(img.Data))
-	}
-	if inline, ok := strings.CutPrefix(img.URL, "data:"); ok {
-		if mediaType, data, ok := strings.Cut(inline, ";base64,"); ok {
-			return sdk.NewImageBlockBase64(mediaType, data)
+func attachments(m llm.Message) (blocks []block) {
+	for _, image := range m.Images {
+		if image.URL != "" {
+			blocks = append(blocks, sdk.NewImageBlock(sdk.URLImageSourceParam{URL: image.URL}))
+		} else {
+			blocks = append(blocks, sdk.NewImageBlockBase64(image.MediaType, base64.StdEncoding.EncodeToString(image.Data)))
 		}
 	}
-	return sdk.NewImageBlock(sdk.URLImageSourceParam{URL: img.URL})
+	for _, pdf := range m.Files {
+		document := sdk.NewDocumentBlock(sdk.URLPDFSourceParam{URL: pdf.URL})
+		if pdf.URL == "" {
+			document = sdk.NewDocumentBlock(sdk.Base64PDFSourceParam{Data: base64.StdEncoding.EncodeToString(pdf.Data)})
+		}
+		if pdf.Name != "" {
+			document.OfDocument.Title = sdk.String(fmt.Sprintf("%.500s", pdf.Name)) // the most that a title may have
+		}
+		blocks = append(blocks, document)
+	}
+	return blocks
 }
 
 func appendText(blocks []block, text string) []block {
-	if blank(text) {
+	if adapt.Blank(text) {
 		return blocks
 	}
 	return append(blocks, sdk.NewTextBlock(text))
-}
-
-func blank(text string) bool { return strings.TrimSpace(text) == "" }
-
-// callIDs makes another provider's ids acceptable, after a fallback. Here they
-// must be unique in the whole conversation, while some servers count from 0 in each reply.
-type callIDs struct {
-	latest map[string]string
-	taken  map[string]bool
-}
-
-func (ids callIDs) assign(original string) string {
-	base := adapt.Name(original)
-	id := base
-	for n := 2; ids.taken[id]; n++ {
-		id = fmt.Sprint(base, "_", n)
-	}
-	ids.latest[original], ids.taken[id] = id, true
-	return id
 }

@@ -3,10 +3,11 @@ package openai
 import (
 	"context"
 	"fmt"
-	"net/http"
 
 	sdk "github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
+
+	"github.com/fermata/fermata/llm/internal/adapt"
 )
 
 // Embedder turns text into a vector, for search by meaning. It is a recall.Embedder.
@@ -17,7 +18,7 @@ type Embedder struct {
 
 // NewEmbedder returns an embedder for the model that config describes.
 func NewEmbedder(config Config) *Embedder {
-	return &Embedder{model: config.Model, embeddings: sdk.NewEmbeddingService(config.options()...)}
+	return &Embedder{model: config.Model, embeddings: sdk.NewEmbeddingService(config.options(config.Extra)...)}
 }
 
 // Embed returns the vector of a text.
@@ -25,14 +26,14 @@ func (e *Embedder) Embed(ctx context.Context, text string) ([]float32, error) {
 	if e.model == "" {
 		return nil, errNoModel
 	}
-	var raw *http.Response
+	call := adapt.Call{Provider: provider}
 	res, err := e.embeddings.New(ctx, sdk.EmbeddingNewParams{
 		Model:          e.model,
 		Input:          sdk.EmbeddingNewParamsInputUnion{OfArrayOfStrings: []string{text}},
 		EncodingFormat: sdk.EmbeddingNewParamsEncodingFormatFloat,
-	}, option.WithResponseInto(&raw))
+	}, option.WithMiddleware(call.Watch))
 	if err != nil {
-		return nil, failure(ctx, raw, err)
+		return nil, call.Failure(ctx, err, nil)
 	}
 	if len(res.Data) != 1 {
 		return nil, fmt.Errorf("openai: got %d embeddings for one text", len(res.Data))

@@ -1,25 +1,30 @@
-// Package openai is a model and an embedder on OpenAI's official SDK. It speaks
-// the Chat Completions API, so with a base URL it also serves Ollama, vLLM,
-// llama.cpp and Gemini's compatible endpoint.
+// Package openai is a model and an embedder on OpenAI's official SDK. To OpenAI
+// it speaks the Responses API. With a base URL it speaks Chat Completions, and so
+// serves Azure, Gemini, DeepSeek, OpenRouter, Mistral, Groq, Ollama, vLLM and
+// llama.cpp, keeping to the rules in which each differs.
 package openai
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"net/http"
-	"strings"
+	"os"
 
 	sdk "github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
+	"github.com/openai/openai-go/v3/packages/ssestream"
+	"github.com/openai/openai-go/v3/responses"
 
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/llm/internal/adapt"
 )
 
 const (
-	provider     = "openai"
-	maxErrorBody = 1024
+	provider = "openai"
+	// homeURL is where the SDK sends requests unless it is told otherwise.
+	homeURL = "https://api.openai.com/v1"
 )
 
 // Config says which model to use, and how to reach it.
@@ -32,6 +37,9 @@ type Config struct {
 	// none is read, so a key for OpenAI does not go to another server.
 	BaseURL string
 	APIKey  string
+	// API is the one to speak. Empty means [Responses] to OpenAI, and
+	// [ChatCompletions] if BaseURL is set or Extra has a field that only it takes.
+	API API
 	// MaxTokens limits the length of a reply. Zero leaves it to the server.
 	MaxTokens int
 	// Extra sets more fields of each request's body, such as "temperature",
@@ -46,7 +54,8 @@ type Config struct {
 
 var errNoModel = errors.New("openai: Config.Model is empty; name a model")
 
-func (c Config) options() []option.RequestOption {
+// options returns the SDK's options, with the fields to add to each request.
+func (c Config) options(extra map[string]any) []option.RequestOption {
 	opts := []option.RequestOption{option.WithBaseURL(c.BaseURL)}
 	if c.BaseURL == "" {
 		opts = sdk.DefaultClientOptions()
@@ -60,7 +69,7 @@ func (c Config) options() []option.RequestOption {
 	if c.HTTPClient != nil {
 		opts = append(opts, option.WithHTTPClient(c.HTTPClient))
 	}
-	for field, value := range c.Extra {
+	for field, value := range extra {
 		opts = append(opts, option.WithJSONSet(field, value))
 	}
 	return opts
@@ -68,49 +77,55 @@ func (c Config) options() []option.RequestOption {
 
 // Model is an [llm.Model].
 type Model struct {
-	config Config
-	chat   sdk.ChatCompletionService
+	config    Config
+	endpoint  *adapt.Endpoint
+	chat      sdk.ChatCompletionService
+	responses responses.ResponseService
+	// apis are those to try, in order, for as long as the server has no such route.
+	apis []API
 }
 
 // New returns the model that config describes.
 func New(config Config) *Model {
-	return &Model{config: config, chat: sdk.NewChatCompletionService(config.options()...)}
+	baseURL := cmp.Or(config.BaseURL, os.Getenv("OPENAI_BASE_URL"), homeURL)
+	return &Model{
+		config:    config,
+		endpoint:  adapt.NewEndpoint(baseURL, config.Model),
+		chat:      sdk.NewChatCompletionService(config.options(config.Extra)...),
+		responses: responses.NewResponseService(config.options(responsesExtra(config.Extra))...),
+		apis:      config.apis(baseURL),
+	}
 }
 
 // Reply implements [llm.Model]. A failure of the provider is an [*llm.Error].
-func (m *Model) Reply(ctx context.Context, req llm.Request) (llm.Message, error) {
+func (m *Model) Reply(ctx context.Context, req llm.Request) (reply llm.Message, err error) {
 	adapt.Note(ctx, provider, m.config.Model)
-	params, err := m.params(req)
-	if err != nil {
-		return llm.Message{}, err
+	if m.config.Model == "" {
+		return reply, errNoModel
 	}
-	var res *http.Response
-	stream := m.chat.NewStreaming(ctx, params, option.WithResponseInto(&res))
-	defer stream.Close()
-
-	r := reply{send: req.Send, model: m.config.Model}
-	for stream.Next() {
-		r.add(stream.Current())
+	for _, api := range m.apis {
+		reply, err = m.ask(ctx, api, req)
+		if e, ok := errors.AsType[*llm.Error](err); !ok || e.Status != http.StatusNotFound {
+			break
+		}
 	}
-	if err := stream.Err(); err != nil {
-		return llm.Message{}, failure(ctx, res, err)
-	}
-	if err := r.incomplete(); err != nil {
-		return llm.Message{}, failure(ctx, res, err)
-	}
-	return r.message(), nil
+	return reply, err
 }
 
-// failure reads the response itself where it must: the SDK loses the status and
-// the message of an error that is not in OpenAI's own shape.
-func failure(ctx context.Context, res *http.Response, err error) error {
-	e := &llm.Error{Provider: provider, Err: err}
-	if api, ok := errors.AsType[*sdk.Error](err); ok {
-		e.Status, e.Message = api.StatusCode, api.Message
+func (m *Model) ask(ctx context.Context, api API, req llm.Request) (llm.Message, error) {
+	switch api {
+	case Responses:
+		return m.endpoint.Ask(adapt.Responses, func(rules adapt.Rules) (llm.Message, error) { return m.respond(ctx, req, rules) })
+	case ChatCompletions:
+		return m.endpoint.Ask(adapt.ChatCompletions, func(rules adapt.Rules) (llm.Message, error) { return m.complete(ctx, req, rules) })
 	}
-	if e.Message == "" && res != nil && res.StatusCode >= http.StatusBadRequest {
-		body, _ := io.ReadAll(io.LimitReader(res.Body, maxErrorBody))
-		e.Status, e.Message = res.StatusCode, strings.ToValidUTF8(strings.TrimSpace(string(body)), "")
+	return llm.Message{}, fmt.Errorf("openai: Config.API is %q; use openai.Responses or openai.ChatCompletions", api)
+}
+
+// failure makes an [*llm.Error] of the error of a call or of its stream.
+func failure(ctx context.Context, call *adapt.Call, err error) error {
+	if inStream, ok := errors.AsType[*ssestream.StreamError](err); ok {
+		return call.Failure(ctx, err, inStream.Event.Data)
 	}
-	return adapt.Failure(ctx, e)
+	return call.Failure(ctx, err, nil)
 }

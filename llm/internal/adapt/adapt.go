@@ -1,23 +1,19 @@
 // Package adapt holds what the provider adapters have in common.
+//
+// A provider refuses a whole request for one fault, and a conversation is sent
+// again with every turn, so one stored message that breaks a rule would block its
+// thread for good. providers.go lists the rules. [Conversation], [Tool] and [Output]
+// make a request fit them, on a copy: what is stored never changes.
 package adapt
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-
-	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/wire/genai"
 	"github.com/fermata/fermata/llm"
 )
-
-// ErrBrokenOff is the cause of a stream that ends before its reply does. The
-// SDKs take a closed connection for a normal end.
-var ErrBrokenOff = fmt.Errorf("the reply broke off: %w", io.ErrUnexpectedEOF)
 
 // Note tells the trace whom a call is going to.
 func Note(ctx context.Context, provider, model string) {
@@ -25,35 +21,17 @@ func Note(ctx context.Context, provider, model string) {
 	fermata.Note(ctx, genai.RequestModel, model)
 }
 
-// Failure returns e, unless the caller gave up: that is no fault of the
-// provider, and not worth another attempt.
-func Failure(ctx context.Context, e *llm.Error) error {
-	if ctx.Err() != nil {
-		return fmt.Errorf("%s: %w", e.Provider, ctx.Err())
-	}
-	return e
+// Attach keeps a provider's data with its reply.
+func Attach(reply *llm.Message, provider string, data any) error {
+	encoded, err := json.Marshal(data)
+	reply.Extra = map[string]json.RawMessage{provider: encoded}
+	return err
 }
 
-// Schema returns s as the SDKs take it. Its values stay encoded, which keeps
-// properties in the order that the model should write them in.
-func Schema(s *jsonschema.Schema) (map[string]any, error) {
-	if s == nil {
-		return nil, errors.New("there is no schema")
+// Attached returns what [Attach] kept. It is zero if an edit has made that unreadable.
+func Attached[T any](reply llm.Message, provider string) (data T) {
+	if json.Unmarshal(reply.Extra[provider], &data) != nil {
+		return *new(T)
 	}
-	data, err := json.Marshal(s)
-	if err != nil {
-		return nil, err
-	}
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(data, &fields); err != nil {
-		return nil, fmt.Errorf("the schema is not an object: %w", err)
-	}
-	schema := make(map[string]any, len(fields)+1)
-	if s.Type == "object" {
-		schema["properties"] = json.RawMessage("{}") // some servers insist on it
-	}
-	for name, value := range fields {
-		schema[name] = value
-	}
-	return schema, nil
+	return data
 }
