@@ -224,7 +224,7 @@ func actionOf(thread string, a journal.Attempt) Action {
 		Value: a.Value, Writes: writesOf(a.Ops), Notes: a.Notes,
 	}
 	if action.Kind == "" {
-		action.Kind, action.Name = KindTask, a.Path[len(a.Path)-1].Node
+		action.Kind, action.Name, action.Item = KindTask, a.Path[len(a.Path)-1].Node, a.Sent
 	}
 	if a.Question != nil {
 		action.Outcome, action.Value = OutcomePaused, a.Question.Value

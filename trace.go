@@ -57,6 +57,8 @@ type Action struct {
 	Error      string
 	Start, End time.Time
 
+	// Item is the JSON that was sent to it, if it is a worker's task.
+	Item json.RawMessage
 	// Value is a call's result, a question as it opens, or its answer.
 	Value json.RawMessage
 	// Writes are a task's update.

@@ -94,6 +94,16 @@ type Error struct {
 	Node      string `json:"node,omitempty"`
 	Field     string `json:"field,omitempty"`
 	Interrupt string `json:"interrupt_id,omitempty"`
+	// Faults say what is wrong with each field of a value that does not meet its schema.
+	Faults []Fault `json:"faults,omitempty"`
+}
+
+// Fault is one thing that is wrong with one field.
+type Fault struct {
+	// Path leads to the field, by member names and indexes.
+	Path List[string] `json:"path"`
+	// Message completes a sentence that starts with the field's name: "must be at most 50".
+	Message string `json:"message"`
 }
 
 // Errorf makes an [Error].

@@ -96,7 +96,10 @@ type HistoryPage struct {
 
 // Snapshot is a thread, or a subgraph in it, at one moment.
 type Snapshot struct {
-	Values     Object             `json:"values"`
+	Values Object `json:"values"`
+	// Stored has the fields that finished tasks have written in this step, as they were
+	// before those writes. A branch from here starts with that, and runs the tasks again.
+	Stored     Object             `json:"stored,omitempty"`
 	Status     string             `json:"status"`
 	Questions  List[Question]     `json:"questions"`
 	Next       List[string]       `json:"next"`
@@ -143,6 +146,8 @@ type Change struct {
 
 // Action is one attempt at a task, or at a call inside one.
 type Action struct {
+	// ID is the one that a task or a question has elsewhere.
+	ID    string    `json:"id"`
 	RunID string    `json:"run_id"`
 	Kind  string    `json:"kind"`
 	Name  string    `json:"name"`
@@ -161,12 +166,52 @@ type Action struct {
 	Start   time.Time `json:"start"`
 	End     time.Time `json:"end"`
 
+	// PassedOn marks a failure that is only that of an action inside it.
+	PassedOn bool `json:"passed_on,omitempty"`
+	// Panic is where it panicked. A server tells that to admins alone.
+	Panic *Source `json:"panic,omitempty"`
+
+	// Item is what was sent to a worker, and Arguments the text that a model gave a tool.
+	Item      json.RawMessage `json:"item,omitempty"`
+	Arguments string          `json:"arguments,omitempty"`
 	// Value is a call's result, a question as it opens, or its answer.
 	Value  json.RawMessage `json:"value,omitempty"`
 	Writes []Write         `json:"writes,omitempty"`
 	Notes  Object          `json:"notes,omitempty"`
 	// Usage is what its own model calls consumed.
 	Usage Usage `json:"usage,omitzero"`
+}
+
+// Source is a line of a program. Its File has no directory.
+type Source struct {
+	Function string `json:"function"`
+	File     string `json:"file"`
+	Line     int    `json:"line"`
+}
+
+// Decision is a question that has got its answer.
+type Decision struct {
+	// ID is the question's.
+	ID       string          `json:"id"`
+	Path     List[Hop]       `json:"path"`
+	Question json.RawMessage `json:"question,omitempty"`
+	Answer   json.RawMessage `json:"answer"`
+	// Expired means that the deadline passed, and the answer is the default.
+	Expired bool      `json:"expired,omitempty"`
+	Time    time.Time `json:"time"`
+	RunID   string    `json:"run_id"`
+	// Next is the ID of the question that the same function asked next, if it did.
+	Next string `json:"next,omitempty"`
+	// Void means that Next took this question's place, because what was asked had
+	// changed or the answer could not be decoded. The answer then had no effect.
+	Void bool `json:"void,omitempty"`
+}
+
+// DecisionPage is a page of a thread's decisions, on all branches, newest first.
+type DecisionPage struct {
+	Decisions List[Decision] `json:"decisions"`
+	// Total counts the matches on all pages.
+	Total int `json:"total"`
 }
 
 // Usage counts what model calls consumed.
@@ -191,9 +236,10 @@ type RunTotals struct {
 	Start   time.Time `json:"start"`
 	End     time.Time `json:"end"`
 	Actions int       `json:"actions"`
-	Failed  int       `json:"failed"`
-	Reused  int       `json:"reused"`
-	Usage   Usage     `json:"usage"`
+	// Failed counts each failure once, where it began, and each tool's error.
+	Failed int   `json:"failed"`
+	Reused int   `json:"reused"`
+	Usage  Usage `json:"usage"`
 }
 
 // ServedGraph is a graph under the ID that runs name it by.

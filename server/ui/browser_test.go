@@ -1,14 +1,13 @@
 package ui_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"go.uber.org/goleak"
 
@@ -23,25 +22,33 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestInChromium(t *testing.T) {
 	chromium := browser.Start(t)
-	for _, test := range []struct {
-		name string
-		run  func(*page)
-	}{
-		{"the deploy gate is approved, forked and rejected", deployGate},
-		{"markup shows as text", markup},
-		{"nodes light up, and the trace shows attempts", liveGraph},
-		{"numbers keep every digit", bigNumbers},
-		{"a nested checkpoint is forked, edited and replayed", nestedTravel},
-		{"an edit does not repeat a finished task's appends", editInMidStep},
-		{"one answer leaves the others open, and a stale one says so", parallelQuestions},
-		{"forms follow the schema", schemaForms},
-		{"a tool call is approved with changes", changedApproval},
-		{"chat streams tokens", streamingChat},
-		{"long lists are paged, and the keyboard gets around", pagesAndKeys},
-	} {
-		t.Run(test.name, func(t *testing.T) { test.run(open(chromium, t, nil)) })
+	for _, test := range slices.Concat(basics, answering, typing, travelling, reading) {
+		t.Run(test.name, func(t *testing.T) { test.run(open(chromium, t, test.setup)) })
 	}
-	t.Run("a server with keys and no graphs", func(t *testing.T) { lockedAndReadOnly(chromium, t) })
+}
+
+// visit is one test. They share a browser, which is slow to start.
+type visit struct {
+	name  string
+	run   func(*page)
+	setup setup
+}
+
+var basics = []visit{
+	{name: "the deploy gate is approved, forked and rejected", run: deployGate},
+	{name: "markup shows as text", run: markup},
+	{name: "nodes light up, and the trace shows attempts", run: liveGraph},
+	{name: "numbers keep every digit", run: bigNumbers},
+	{name: "a nested checkpoint is forked, edited and replayed", run: nestedTravel},
+	{name: "an edit does not repeat a finished task's appends", run: editInMidStep},
+	{name: "one answer leaves the others open, and a stale one says so", run: parallelQuestions},
+	{name: "forms follow the schema", run: schemaForms},
+	{name: "a tool call is approved with changes", run: changedApproval},
+	{name: "chat streams tokens", run: streamingChat},
+	{name: "long lists are paged, and the keyboard gets around", run: pagesAndKeys},
+	{name: "a server with keys and no graphs", run: lockedAndReadOnly, setup: setup{adjust: func(config *server.Config) {
+		config.Graphs, config.APIKeys = nil, []string{key}
+	}}},
 }
 
 func deployGate(p *page) {
@@ -104,7 +111,8 @@ func markup(p *page) {
 
 func liveGraph(p *page) {
 	p.visit("graphs/expenses")
-	p.fill(control("Purpose"), "lunch"+kb.Enter)
+	p.fill(control("Purpose"), "lunch")
+	p.submit()
 	p.sees(status("Running"), lit("audit", "running"))
 	p.lacks(`//*[@data-node='audit/scan']`)
 	p.click(`//*[@data-node='audit']`)
@@ -129,7 +137,8 @@ func bigNumbers(p *page) {
 	p.click(`//summary`)
 	p.fill(control("Cents"), largest)
 	p.fill(control("Serial"), huge)
-	p.fill(control("Thread ID"), "big"+kb.Enter)
+	p.fill(control("Thread ID"), "big")
+	p.submit()
 	p.sees(card("Pay for")+text(largest), panel("State")+text(huge))
 
 	p.click(button("Edit…"))
@@ -155,7 +164,8 @@ func nestedTravel(p *page) {
 	p.click(row(1, "Before match", "in audit"))
 	p.sees(text("Inside audit"))
 	p.click(button("Fork…"))
-	p.fill(control("purpose"), "dinner"+kb.Enter)
+	p.fill(control("purpose"), "dinner")
+	p.submit()
 	p.lacks("//dialog")
 	p.sees(row(1, "Before match", "Fork"), row(1, "Before review", "Old branch"), status("Waiting"))
 	p.holds("expenses", "t", "log", `["matched dinner"]`)
@@ -163,12 +173,14 @@ func nestedTravel(p *page) {
 	p.click(row(1, "Before scan"))
 	p.sees(`//h2[contains(., 'Before scan')]`)
 	p.click(button("Edit…"))
-	p.fill(control("purpose"), "tea"+kb.Enter)
+	p.fill(control("purpose"), "tea")
+	p.submit()
 	p.lacks("//dialog")
 	p.click(button("Continue"))
 	p.sees(status("Waiting"))
 	p.holds("expenses", "t", "log", `["matched tea"]`)
 
+	p.click(row(1, "Before review", "Current"))
 	p.sees(`//h2[contains(., 'Before review')]`)
 	p.click(button("Replay…"))
 	p.click(button("Replay"))
@@ -190,17 +202,22 @@ func editInMidStep(p *page) {
 func parallelQuestions(p *page) {
 	paused := p.run("shapes", "t", `{"messages":[{"id":"1","role":"user","text":"go"}]}`)
 	p.visit("inbox")
-	p.fill(card("square")+"//textarea", "red"+kb.Enter)
+	p.fill(card("square")+"//textarea", "red")
+	p.submit()
 	p.sees(card("square")+text("accepted"), card("circle")+"//textarea", card("triangle")+"//textarea")
 
+	p.fill(card("circle")+"//textarea", "green")
+	answered := p.holdPosts(before)
+	p.submit()
 	left := must(p.thread("shapes", "t").Resume(p.t.Context(), fermata.Answers{paused.Interrupts[0].ID: "blue"}))
 	if len(left.Interrupts) != 1 || left.Interrupts[0].ID != paused.Interrupts[2].ID {
 		p.t.Fatalf("open questions: %v", left.Interrupts)
 	}
-	p.fill(card("circle")+"//textarea", "green"+kb.Enter)
-	p.sees(card("circle") + text("no longer open"))
+	answered()
+	p.sees(card("circle")+text("no longer open"), card("circle")+text(`Answered "blue"`))
 
-	p.fill(card("triangle")+"//textarea", "gold"+kb.Enter)
+	p.fill(card("triangle")+"//textarea", "gold")
+	p.submit()
 	p.sees(card("triangle") + text("accepted"))
 	p.click(button("Clear those that are settled"))
 	p.sees(text("Nothing is waiting for you"))
@@ -227,15 +244,18 @@ func schemaForms(p *page) {
 		{`"?"`, `{"oneOf":[{"const":1,"title":"Low"},{"const":2,"title":"High"}]}`, `2`, clicks("High")},
 		{several, `{}`, `{"decisions":[{"type":"approve"},{"type":"reject"}]}`, clicks("Approve", "Reject…", "Reject", "Send decisions")},
 		{`"?"`, `{"type":"integer","maximum":5}`, `0`, func(within string) {
-			p.fill(within+"//input", "7"+kb.Enter)
-			p.sees(within + `//*[@role='alert'][contains(., 'maximum')]`)
-			p.fill(within+"//input", " 00 "+kb.Enter)
+			p.fill(within+"//input", "7")
+			p.submit()
+			p.sees(within + `//*[@role='alert'][.='Your answer must be at most 5.']`)
+			p.fill(within+"//input", " 00 ")
+			p.submit()
 		}},
 		{
 			`"?"`, `{"type":"array","items":{"$ref":"#/$defs/n"},"$defs":{"n":{"properties":{"__proto__":{"type":"number"}}}}}`,
 			`[{"__proto__":0.10}]`, func(within string) {
 				p.click(within + button("Add an item"))
-				p.fill(within+"//input", ".10"+kb.Enter)
+				p.fill(within+"//input", ".10")
+				p.submit()
 			},
 		},
 	}
@@ -259,11 +279,16 @@ func changedApproval(p *page) {
 	p.fill(control("Text"), "the final text")
 	p.click(button("Approve with changes"))
 	p.sees(`//*[@role='log']/*[last()]`+text("Published: the final text"), `//summary[code='publish']/*[.='Done']`)
+	for _, view := range []string{"Chat", "Decisions"} {
+		p.click(anchor(view))
+		p.sees(card("Approved with changes")+"//dd"+text("the final text"), card("Before the change")+text("a draft"))
+	}
 }
 
 func streamingChat(p *page) {
 	p.visit("graphs/hesitant")
-	p.fill(control("Message"), "Well?"+kb.Enter)
+	p.fill(control("Message"), "Well?")
+	p.submit()
 	p.click(anchor("Chat"))
 	p.sees(`//*[@role='log']//p[.='Let me think']`)
 	p.release()
@@ -293,24 +318,28 @@ func pagesAndKeys(p *page) {
 	p.click(button("Older"))
 	p.click(row(1, "Step 151"))
 	p.sees(panel("Changes") + `//*[contains(@class, 'added')]//*[.='150']`)
-	p.do("reload", chromedp.Reload())
+	p.reload()
 	p.sees(row(1, "Step 151")+`[@aria-current='true']`, panel("State")+text("150"))
 
 	p.press("3")
 	p.click(button("Last"))
 	p.sees(`//*[count(*[@class='action'])=50]`)
+	p.visit("threads?page=9")
+	p.click(anchor("Go to the last page"))
+	p.sees(`//span[.='Page 2 of 2']`)
 	p.press("?")
 	p.sees(`//dialog` + text("Next row"))
 	p.visit("threads/missing")
 	p.sees(text("Not found"))
 }
 
-func lockedAndReadOnly(chromium context.Context, t *testing.T) {
-	const key = "open-sesame"
-	p := open(chromium, t, func(config *server.Config) { config.Graphs, config.APIKeys = nil, []string{key} })
+const key = "open-sesame"
+
+func lockedAndReadOnly(p *page) {
 	p.run("chat", "t", `{"messages":[{"id":"1","role":"user","text":"publish this"}]}`)
 	p.visit("threads/t/chat")
-	p.fill("//input", "wrong"+kb.Enter)
+	p.script("//input", `e => document.activeElement === e`)
+	p.press("wrong" + kb.Enter)
 	p.sees(text("does not accept this key"))
 	p.fill("//input", " "+key+kb.Enter)
 	p.sees(text("Read-only"), text("publish this"), card("publish")+text("To answer this"))
@@ -318,12 +347,19 @@ func lockedAndReadOnly(chromium context.Context, t *testing.T) {
 
 	p.visit("threads/t/history")
 	p.sees(panel("Changes") + text("publish"))
+	p.sees(text("To replay, fork or edit from here"))
 	p.lacks(button("Fork…"))
+
+	p.fail("shop", "broken", `{"item":"glass"}`)
+	p.visit("threads")
+	p.script(`//select[@aria-label='Graph'][option='chat']`, `e => !!e && (e.value = "shop", e.dispatchEvent(new Event("input")))`)
+	p.click(`//*[count(a[@data-row])=1]/a[contains(., 'broken')]`)
+	p.sees(text("To continue it, open the inspector"))
 	p.click(`//button[@aria-label='Sign out']`)
 	p.sees(button("Sign in"))
 	for requested := range p.requested.Range {
 		if strings.Contains(requested.(string), key) {
-			t.Errorf("the key is in the URL %s", requested)
+			p.t.Errorf("the key is in the URL %s", requested)
 		}
 	}
 }

@@ -108,12 +108,18 @@ func halfway() *fermata.Graph[claim] {
 type survey struct {
 	Question json.RawMessage `json:"question"`
 	Schema   json.RawMessage `json:"schema"`
-	Answer   json.RawMessage `json:"answer"`
+	// Wait, unless zero, is how long it is until the answer is "none".
+	Wait   time.Duration   `json:"wait"`
+	Answer json.RawMessage `json:"answer"`
 }
 
 func surveys() *fermata.Graph[survey] {
 	return must(fermata.Workflow("survey", func(ctx context.Context, s *survey) (err error) {
-		s.Answer, err = fermata.AskWith(ctx, s.Question, fermata.AskOptions[json.RawMessage]{Schema: s.Schema})
+		options := fermata.AskOptions[json.RawMessage]{Schema: s.Schema}
+		if s.Wait != 0 {
+			options.Deadline, options.Default = time.Now().Add(s.Wait), json.RawMessage(`"none"`)
+		}
+		s.Answer, err = fermata.AskWith(ctx, s.Question, options)
 		return err
 	}))
 }
@@ -157,15 +163,19 @@ func counting() *fermata.Graph[counter] {
 	return must(b.Compile())
 }
 
-func graphs(t *testing.T, gate <-chan struct{}) []fermata.AnyGraph {
+func graphs(t *testing.T, w *world) []fermata.AnyGraph {
 	return []fermata.AnyGraph{
 		must(deploygate.New(must(deploygate.Open(t.TempDir())), deploygate.Scripted())),
 		must(shapes.New(nil)),
 		must(chat.New()),
-		expenses(gate),
+		expenses(w.gate),
 		halfway(),
 		surveys(),
-		hesitant(gate),
+		hesitant(w.gate),
 		counting(),
+		refunds(w),
+		shop(w),
+		batches(),
+		booking(),
 	}
 }

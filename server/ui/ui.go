@@ -22,7 +22,7 @@ import (
 var dist embed.FS
 
 // policy lets the page load only itself, call only its server and be framed by no one.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 // contentTypes are fixed here because the system's own table may call a script plain text.

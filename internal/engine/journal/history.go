@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -132,6 +133,8 @@ type Attempt struct {
 	Path   []Hop
 	Step   int
 	Number int
+	// Sent is the item of a worker's task.
+	Sent json.RawMessage
 }
 
 // Trace iterates over what every action did, in the order recorded.
@@ -156,7 +159,9 @@ func (r Reader) Trace(ctx context.Context, head int64) iter.Seq2[Attempt, error]
 
 func (m *Machine) attempt(a *Action, r *Record) Attempt {
 	attempt := Attempt{Record: r, RunID: m.Run.ID, Address: m.Address(a), Path: m.Path(a), Step: a.owner.Step, Number: max(a.Attempts, 1)}
-	if !a.IsTask() {
+	if a.IsTask() {
+		attempt.Sent = a.Item
+	} else {
 		attempt.Call = ParseKey(a.Name)
 	}
 	if above := a.Above(); above != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/big"
 	"regexp"
 	"strconv"
 	"strings"
@@ -20,23 +21,48 @@ func Check(schema json.RawMessage) error {
 	return err
 }
 
-// Validate reports how a JSON value fails to meet a schema.
+// Validate reports how a JSON value fails to meet a schema, as an [*Error].
 func Validate(schema, data json.RawMessage) error {
-	resolved, err := resolve(schema)
+	resolved, value, err := prepare(schema, data)
 	if err != nil {
 		return err
 	}
-	var value any
-	if err := codec.UnmarshalInput(data, &value); err != nil {
-		return err
+	if err := resolved.Validate(value); err != nil {
+		return &Error{faultsIn(resolved.Schema(), value), Explain(err).Error()}
 	}
-	return Explain(resolved.Validate(withNativeNumbers(value)))
+	return nil
+}
+
+func prepare(schema, data json.RawMessage) (resolved *jsonschema.Resolved, value any, err error) {
+	if resolved, err = resolve(schema); err != nil {
+		return nil, nil, err
+	}
+	err = codec.UnmarshalInput(data, &value)
+	return resolved, withNativeNumbers(value), err
 }
 
 var (
 	descent = regexp.MustCompile(`^(?:validating (\S+): )+(?:type: )?`)
 	dotted  = strings.NewReplacer("/properties/", ".", "/items", "[]")
+	// The validator prints a number as a fraction, and its bound with six decimals.
+	outOfBounds = regexp.MustCompile(`^(\w+): (-?\d+)/(\d+) (is [a-z ]+) (-?\d+\.\d{6})$`)
 )
+
+// plainNumbers rewrites "maximum: 500/1 is greater than 50.000000" as "500 is greater than 50 (maximum)".
+func plainNumbers(fault string) string {
+	match := outOfBounds.FindStringSubmatch(fault)
+	if match == nil {
+		return fault
+	}
+	number := match[2]
+	if match[3] != "1" {
+		fraction, _ := new(big.Rat).SetString(match[2] + "/" + match[3])
+		nearest, _ := fraction.Float64()
+		number = decimal(nearest)
+	}
+	bound := strings.TrimSuffix(strings.TrimRight(match[5], "0"), ".")
+	return fmt.Sprintf("%s %s %s (%s)", number, match[4], bound, match[1])
+}
 
 // Explain shortens a validator's error, which names every schema on the way down,
 // to the place and the fault. It passes nil through.
@@ -48,7 +74,7 @@ func Explain(err error) error {
 	if match == nil {
 		return err
 	}
-	place, fault := match[1], strings.TrimPrefix(err.Error(), match[0])
+	place, fault := match[1], plainNumbers(strings.TrimPrefix(err.Error(), match[0]))
 	if !strings.HasPrefix(place, "/") {
 		return errors.New(fault)
 	}

@@ -137,7 +137,10 @@ func (d *Draft) input(f *Field, data json.RawMessage) error {
 	if err := codec.UnmarshalInput(data, reflect.New(f.JSONType).Interface()); err != nil {
 		return err
 	}
-	return r.UnmarshalJSON(data)
+	if err := r.UnmarshalJSON(data); err != nil {
+		return err
+	}
+	return checkKept(f, r, data)
 }
 
 // directive returns v if data is the object {name: v}.

@@ -2,6 +2,7 @@ package native
 
 import (
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/internal/wire"
 )
 
@@ -43,9 +44,25 @@ func MomentOf(c fermata.Checkpoint) wire.Moment {
 // SnapshotOf converts a snapshot, with those of its subgraphs.
 func SnapshotOf(s fermata.Snapshot[fermata.Values]) wire.Snapshot {
 	return wire.Snapshot{
-		Values: wire.Object(s.State), Status: string(s.Status), Questions: convert(s.Interrupts, QuestionOf),
+		Values: wire.Object(s.State), Stored: storedOf(s), Status: string(s.Status), Questions: convert(s.Interrupts, QuestionOf),
 		Next: s.Next, Tasks: convert(s.Tasks, taskOf), Error: s.Error, RunID: s.RunID, Checkpoint: MomentOf(s.Checkpoint),
 	}
+}
+
+func storedOf(s fermata.Snapshot[fermata.Values]) wire.Object {
+	var stored wire.Object
+	var before fermata.Values
+	for _, task := range s.Tasks {
+		for _, write := range task.Writes {
+			if stored == nil {
+				stored, before = wire.Object{}, s.Checkpoint.Values()
+			}
+			if value, written := before[write.Field]; written {
+				stored[write.Field] = value
+			}
+		}
+	}
+	return stored
 }
 
 func taskOf(t fermata.Task) wire.SnapshotTask {
@@ -58,9 +75,9 @@ func taskOf(t fermata.Task) wire.SnapshotTask {
 // ActionOf converts an action.
 func ActionOf(a fermata.Action) wire.Action {
 	return wire.Action{
-		RunID: a.RunID, Kind: string(a.Kind), Name: a.Name, Path: pathOf(a.Path), Step: a.Step,
+		ID: journal.Hash(a.Address), RunID: a.RunID, Kind: string(a.Kind), Name: a.Name, Path: pathOf(a.Path), Step: a.Step,
 		Address: a.Address, Parent: a.Parent, Key: a.Key, Attempt: a.Attempt, Outcome: string(a.Outcome), Error: a.Error,
-		Start: a.Start, End: a.End, Value: a.Value, Writes: WritesOf(a.Writes), Notes: a.Notes, Usage: usageOf(a),
+		Start: a.Start, End: a.End, Item: a.Item, Value: a.Value, Writes: WritesOf(a.Writes), Notes: a.Notes, Usage: usageOf(a),
 	}
 }
 

@@ -16,15 +16,26 @@ type TraceQuery struct {
 	Outcome fermata.Outcome
 	// A Limit of zero means all.
 	Offset, Limit int
+	// Sources says where in the program each panic was.
+	Sources bool
 }
 
 func (q TraceQuery) matches(a fermata.Action) bool {
-	return (q.RunID == "" || a.RunID == q.RunID) && (q.Outcome == "" || a.Outcome == q.Outcome)
+	outcome := a.Outcome
+	if isToolError(a) {
+		outcome = fermata.OutcomeFailed
+	}
+	return (q.RunID == "" || a.RunID == q.RunID) && (q.Outcome == "" || outcome == q.Outcome)
+}
+
+// isToolError reports a task that ended well by giving its tool's error to the model.
+func isToolError(a fermata.Action) bool {
+	return a.Outcome == fermata.OutcomeDone && a.Notes[genai.ErrorType] != nil
 }
 
 // Trace returns a page of a thread's actions. It reads the whole journal, for the totals.
 func Trace(ctx context.Context, r *Reader, q TraceQuery) (page wire.TracePage, err error) {
-	places := map[string]int{}
+	places, causes, calls := map[string]int{}, causes{}, toolCalls{}
 	for action, err := range r.Trace(ctx) {
 		if err != nil {
 			return wire.TracePage{}, err
@@ -34,18 +45,25 @@ func Trace(ctx context.Context, r *Reader, q TraceQuery) (page wire.TracePage, e
 			place, places[action.RunID] = len(page.Runs), len(page.Runs)
 			page.Runs = append(page.Runs, wire.RunTotals{RunID: action.RunID, Start: action.Start})
 		}
-		tally(&page.Runs[place], action)
+		passedOn := causes.add(action)
+		calls.add(action)
+		tally(&page.Runs[place], action, passedOn)
 		if !q.matches(action) {
 			continue
 		}
 		if page.Total++; page.Total > q.Offset && (q.Limit == 0 || len(page.Actions) < q.Limit) {
-			page.Actions = append(page.Actions, ActionOf(action))
+			shown := ActionOf(action)
+			shown.PassedOn, shown.Arguments = passedOn, calls.argumentsOf(action)
+			if q.Sources {
+				shown.Panic = sourceOfPanic(action.Error)
+			}
+			page.Actions = append(page.Actions, shown)
 		}
 	}
 	return page, nil
 }
 
-func tally(run *wire.RunTotals, a fermata.Action) {
+func tally(run *wire.RunTotals, a fermata.Action, passedOn bool) {
 	if a.Start.Before(run.Start) {
 		run.Start = a.Start
 	}
@@ -53,10 +71,10 @@ func tally(run *wire.RunTotals, a fermata.Action) {
 		run.End = a.End
 	}
 	run.Actions++
-	switch a.Outcome {
-	case fermata.OutcomeFailed:
+	switch {
+	case a.Outcome == fermata.OutcomeFailed && !passedOn, isToolError(a):
 		run.Failed++
-	case fermata.OutcomeReused, fermata.OutcomeCached:
+	case a.Outcome == fermata.OutcomeReused, a.Outcome == fermata.OutcomeCached:
 		run.Reused++
 	}
 	usage := usageOf(a)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/store"
@@ -77,6 +78,11 @@ func Classify(err error) *wire.Error {
 	}
 	if answer, ok := errors.AsType[*fermata.AnswerError](err); ok {
 		e.Interrupt = answer.ID
+	}
+	if misfit, ok := errors.AsType[*schema.Error](err); ok {
+		for _, fault := range misfit.Faults {
+			e.Faults = append(e.Faults, wire.Fault{Path: fault.Path, Message: fault.Message})
+		}
 	}
 	for _, refusal := range refusals {
 		if errors.Is(err, refusal.err) {

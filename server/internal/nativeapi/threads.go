@@ -20,13 +20,15 @@ func (api *API) readRoutes() []web.Route {
 		web.JSONRoute("GET /fermata/graphs/{graph_id}", "Get a graph's topology", api.getTopology),
 		web.JSONRoute("GET /fermata/inbox", "List open questions across threads", api.listInbox).WithQuery("graph", "thread_id", "limit", "offset"),
 		web.JSONRoute("GET /fermata/threads", "List threads without their states", api.listEntries).
-			WithQuery("graph", "thread_id", "status", "prefix", "after_id", "limit", "offset"),
+			WithQuery("graph", "thread_id", "status", "prefix", "name", "after_id", "limit", "offset"),
 		web.JSONRoute(thread, "Get a thread without its state", api.getEntry),
 		web.JSONRoute(thread+"/snapshot", "Get a thread as it stands, or at a checkpoint", api.getSnapshot).WithQuery("checkpoint"),
 		web.JSONRoute(thread+"/history", "List checkpoints without their states", api.listMoments).
 			WithQuery("before", "limit", "all_branches", "subgraphs"),
 		web.JSONRoute(thread+"/diff", "Compare the states of two checkpoints", api.getDiff).WithQuery("from", "to"),
 		web.JSONRoute(thread+"/trace", "List every attempt at a task or a call", api.listActions).WithQuery("run_id", "outcome", "limit", "offset"),
+		web.JSONRoute(thread+"/decisions", "List the answers that a thread has recorded", api.listDecisions).
+			WithQuery("question_id", "limit", "offset"),
 	}
 }
 
@@ -96,6 +98,9 @@ func (api *API) listEntries(c *web.Call, _ web.None) (wire.ThreadPage, error) {
 	}
 	if c.Request.URL.Query().Has("after_id") { // paging by ID skips no thread that changes meanwhile
 		filter.Order, filter.AfterID = store.ByID, c.Query("after_id")
+	}
+	if name := c.Query("name"); name != "" {
+		return native.ThreadsNamed(c.Ctx, api.Store, filter, name)
 	}
 	if prefix := c.Query("prefix"); prefix != "" {
 		return native.ThreadsWithPrefix(c.Ctx, api.Store, filter, prefix)
@@ -184,9 +189,19 @@ func (api *API) listActions(c *web.Call, _ web.None) (wire.TracePage, error) {
 	if err := cmp.Or(err, badPage, badOutcome); err != nil {
 		return wire.TracePage{}, err
 	}
-	page, err := native.Trace(c.Ctx, reader, native.TraceQuery{RunID: c.Query("run_id"), Outcome: outcome, Offset: offset, Limit: limit})
+	query := native.TraceQuery{RunID: c.Query("run_id"), Outcome: outcome, Offset: offset, Limit: limit, Sources: c.Caller.Admin}
+	page, err := native.Trace(c.Ctx, reader, query)
 	for i := range page.Actions {
 		page.Actions[i].Error = core.WithoutStack(page.Actions[i].Error)
 	}
 	return page, err
+}
+
+func (api *API) listDecisions(c *web.Call, _ web.None) (wire.DecisionPage, error) {
+	reader, err := api.pathReader(c)
+	limit, offset, badPage := nativePage(c)
+	if err := cmp.Or(err, badPage); err != nil {
+		return wire.DecisionPage{}, err
+	}
+	return native.Decisions(c.Ctx, reader, native.DecisionQuery{Question: c.Query("question_id"), Offset: offset, Limit: limit})
 }

@@ -42,6 +42,7 @@ func NewMux(config Config, routes []Route) *http.ServeMux {
 
 func (config *Config) handle(r Route) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
+		restoreDots(request)
 		c := &Call{Writer: w, Request: request, Ctx: request.Context(), service: config.Service, limits: &config.Limits}
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
@@ -55,6 +56,17 @@ func (config *Config) handle(r Route) http.HandlerFunc {
 		if err != nil {
 			c.refuse(err)
 		}
+	}
+}
+
+// restoreDots reads "/threads/-?dots=.." as the thread "..". A browser cannot put the
+// IDs "." and ".." in a path: it takes them for directories, however they are escaped.
+func restoreDots(r *http.Request) {
+	if r.PathValue("thread_id") != "-" {
+		return
+	}
+	if id := r.URL.Query().Get("dots"); id == "." || id == ".." {
+		r.SetPathValue("thread_id", id)
 	}
 }
 

@@ -3,10 +3,12 @@ import { useEffect, useErrorBoundary, useState } from "preact/hooks";
 import { unauthorized } from "./api/client";
 import { Graphs } from "./api/graphs";
 import type { ServedGraph } from "./api/types";
+import { guardClicks } from "./lib/aim";
 import { useLoad } from "./lib/load";
 import { link, type Route, useRoute } from "./lib/route";
+import { useScrollMemory } from "./lib/scroll";
 import { restoreTheme } from "./lib/theme";
-import { Announcements, Await, Empty } from "./parts/states";
+import { Announcements, Await, announce, Empty } from "./parts/states";
 import { GraphPage } from "./views/GraphPage";
 import { Inbox } from "./views/Inbox";
 import { SignIn } from "./views/SignIn";
@@ -17,10 +19,8 @@ import { ThreadPage } from "./views/thread/ThreadPage";
 function View({ route }: { route: Route }) {
   const [failure, reset] = useErrorBoundary();
   const [section = "threads", id] = route.path;
-  useEffect(() => {
-    reset();
-    scrollTo(0, 0);
-  }, [link(route.path, { page: route.query.get("page") ?? "" })]);
+  useScrollMemory(route);
+  useEffect(reset, [link(route.path)]);
 
   if (!failure) {
     if (section === "threads") return id ? <ThreadPage key={id} id={id} route={route} /> : <Threads route={route} />;
@@ -59,4 +59,7 @@ function App() {
 }
 
 restoreTheme();
+guardClicks(() =>
+  announce("That question had moved under the pointer, so nothing was done. Read it, and click again."),
+);
 render(<App />, document.getElementById("app") ?? document.body);

@@ -6,13 +6,22 @@ export interface ToolCall {
   args?: string;
 }
 
+/** An llm.Image or an llm.File. Its data is base64. */
+export type Attachment = {
+  name?: string;
+  url?: string;
+  media_type?: string;
+  data?: string;
+};
+
 /** A message as llm.Message stores it. */
 export interface Message {
   id: string;
   role: "system" | "user" | "assistant" | "tool";
   name?: string;
   text?: string;
-  images?: unknown[];
+  images?: Attachment[];
+  files?: Attachment[];
   reasoning?: { text?: string }[];
   tool_calls?: ToolCall[];
   call_id?: string;
@@ -65,13 +74,26 @@ function isListOf(value: Json | undefined, required: string[], optional: string[
   return value === undefined || (Array.isArray(value) && value.every((item) => hasShape(item, required, optional)));
 }
 
-function isMessage(value: Json): boolean {
+const attachment = ["name", "url", "media_type", "data"];
+
+function isMessage(value: Json | undefined): boolean {
   return (
-    hasShape(value, ["id", "role"], ["name", "text", "call_id"]) &&
+    hasShape(value, ["role"], ["id", "name", "text", "call_id"]) &&
     ["system", "user", "assistant", "tool"].includes(String(value.role)) &&
     isListOf(value.tool_calls, ["id", "name"], ["args"]) &&
-    isListOf(value.reasoning, [], ["text"])
+    isListOf(value.reasoning, [], ["text"]) &&
+    isListOf(value.images, [], attachment) &&
+    isListOf(value.files, [], attachment)
   );
+}
+
+/** Reports whether a message is the result of a call that a gate turned down. */
+export function isRejection(result: Message | undefined): boolean {
+  return result?.is_error === true && result.text?.startsWith("This call was rejected") === true;
+}
+
+export function asMessage(value: Json | undefined): Message | undefined {
+  return isMessage(value) ? (value as unknown as Message) : undefined;
 }
 
 /** Returns a field's messages, or undefined if it holds anything else. */

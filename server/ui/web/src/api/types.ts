@@ -60,12 +60,30 @@ export interface HistoryPage {
   next?: number;
 }
 
+export interface Write {
+  field: string;
+  op: string;
+  key?: string;
+  value?: Json;
+}
+
+export interface Task {
+  id: string;
+  node: string;
+  item?: Json;
+  outcome?: Outcome;
+  error?: string;
+  writes?: Write[];
+  subgraphs?: Snapshot[];
+}
+
 export interface Snapshot {
   values: JsonObject;
+  stored?: JsonObject;
   status: Status;
   questions: Question[];
   next: string[];
-  tasks: { id: string; node: string; item?: Json; outcome?: Outcome; error?: string; subgraphs?: Snapshot[] }[];
+  tasks: Task[];
   error?: string;
   run_id: string;
   checkpoint: Moment;
@@ -89,6 +107,7 @@ export interface Usage {
 }
 
 export interface Action {
+  id: string;
   run_id: string;
   kind: "task" | "do" | "graph" | "ask";
   name: string;
@@ -102,8 +121,12 @@ export interface Action {
   error?: string;
   start: string;
   end: string;
+  passed_on?: boolean;
+  panic?: { function: string; file: string; line: number };
+  item?: Json;
+  arguments?: string;
   value?: Json;
-  writes?: { field: string; op: string; key?: string; value?: Json }[];
+  writes?: Write[];
   notes?: JsonObject;
   usage?: Usage;
 }
@@ -124,6 +147,24 @@ export interface TracePage {
   runs: RunTotals[];
 }
 
+export interface Decision {
+  id: string;
+  path: Hop[];
+  question?: Json;
+  answer: Json;
+  expired?: boolean;
+  by?: string;
+  time: string;
+  run_id: string;
+  next?: string;
+  void?: boolean;
+}
+
+export interface DecisionPage {
+  decisions: Decision[];
+  total: number;
+}
+
 export interface Field {
   name: string;
   kind: "plain" | "list" | "keyed" | "map" | "sum" | "reduced";
@@ -142,9 +183,18 @@ export interface ServedGraph {
   topology: Topology;
 }
 
+export interface Fault {
+  path: string[];
+  /** It completes a sentence that starts with the field's name. */
+  message: string;
+}
+
 export interface Refusal {
   error: string;
   message: string;
+  field?: string;
+  interrupt_id?: string;
+  faults?: Fault[];
 }
 
 export interface Run {
@@ -152,4 +202,5 @@ export interface Run {
   thread_id: string;
   status: "pending" | "running" | "success" | "error" | "interrupted";
   error?: Refusal;
+  updated_at: string;
 }

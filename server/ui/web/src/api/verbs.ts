@@ -1,7 +1,7 @@
 import type { Json, JsonObject } from "../lib/json";
-import { ApiError, apiPath, request } from "./client";
-import { runEvents } from "./events";
-import type { Refusal, Run, ServedGraph, ThreadEntry } from "./types";
+import { ApiError, apiPath, hasCode, isUncertain, request } from "./client";
+import { once, type Post, sleep } from "./once";
+import type { HistoryPage, Run, ServedGraph, ThreadEntry } from "./types";
 
 /** A thread with what runs it. */
 export interface Target {
@@ -16,8 +16,16 @@ export function targetOf(thread: ThreadEntry, graph: ServedGraph): Target {
   return { thread: thread.thread_id, assistant: own ? assistant : graph.graph_id };
 }
 
-function submit({ thread, assistant }: Target, body: object): Promise<Run> {
-  return request("POST", apiPath(["threads", thread, "runs"]), {
+export function isOver(run: Run): boolean {
+  return run.status !== "pending" && run.status !== "running";
+}
+
+export function getRun(thread: string, run: string): Promise<Run> {
+  return request("GET", apiPath(["threads", thread, "runs", run]));
+}
+
+function submit(post: Post, { thread, assistant }: Target, body: object): Promise<Run> {
+  return post(apiPath(["threads", thread, "runs"]), {
     assistant_id: assistant,
     stream_mode: ["tasks", "messages-tuple"],
     stream_subgraphs: true,
@@ -26,51 +34,84 @@ function submit({ thread, assistant }: Target, body: object): Promise<Run> {
   });
 }
 
-/** A run is queued before its thread sees it, and may yet be refused. Once a task starts, it was not. */
-async function begin(target: Target, body: object): Promise<void> {
-  for await (const { name, data } of runEvents(await submit(target, body))) {
-    if (name === "error") throw new ApiError(data as unknown as Refusal);
-    if (name === "tasks" || name === "end") return;
+/** Reports whether a run has written to its thread or has ended, and throws if the thread refused it. */
+async function hasBegun({ thread_id: thread, run_id: id }: Run): Promise<boolean> {
+  const run = await getRun(thread, id);
+  const newest = apiPath(["fermata", "threads", thread, "history"], { limit: 1, subgraphs: true });
+  const history = await request<HistoryPage>("GET", newest).catch((error) => {
+    if (!hasCode(error, "not_found")) throw error; // a new thread has no history yet
+  });
+  if (history?.checkpoints[0]?.run_id === id) return true;
+  if (run.error) throw new ApiError(run.error);
+  return isOver(run);
+}
+
+const checkAfter = [50, 100, 200, 400, 800, 1600, 1600];
+
+/**
+ * A run is queued before its thread sees it, and may yet be refused. This waits a
+ * while for that, so that the form is still there. Later, the thread's page tells.
+ */
+async function begin(post: Post, target: Target, body: object): Promise<void> {
+  const run = await submit(post, target, body);
+  for (const wait of checkAfter) {
+    await sleep(wait);
+    try {
+      if (await hasBegun(run)) return;
+    } catch (error) {
+      if (!isUncertain(error)) throw error;
+    }
   }
-  throw new Error("The connection broke before the server confirmed this. Check the thread before trying again.");
 }
 
 /** Makes the thread first, so that a name already in use is refused. */
-export async function startThread(graph: ServedGraph, name: string, input: JsonObject): Promise<string> {
-  const { thread_id: thread } = await request<Run>("POST", "threads", { thread_id: name || undefined });
-  try {
-    await submit({ thread, assistant: graph.graph_id }, { input });
-  } catch (error) {
-    const refused = error instanceof ApiError && error.code.startsWith("invalid_");
-    if (refused) await request("DELETE", apiPath(["threads", thread]));
-    throw error;
-  }
-  return thread;
+export function startThread(graph: ServedGraph, name: string, input: JsonObject): Promise<string> {
+  return once(["start", graph.graph_id], [name, input], async (post) => {
+    const { thread_id: thread } = await post<Run>("threads", { thread_id: name || undefined });
+    try {
+      await begin(post, { thread, assistant: graph.graph_id }, { input });
+    } catch (error) {
+      if (hasCode(error, "invalid_state", "invalid_argument")) await request("DELETE", apiPath(["threads", thread]));
+      throw error;
+    }
+    return thread;
+  });
 }
 
 export function run(target: Target, input: JsonObject): Promise<void> {
-  return begin(target, { input });
+  return once(["run", target.thread], input, (post) => begin(post, target, { input }));
 }
 
 /** Waits its turn, as the answer to another of the thread's questions may still be running. */
-export function answer(target: Target, question: string, value: Json): Promise<void> {
-  return begin(target, { command: { resume: { [question]: value } }, multitask_strategy: "enqueue" });
+export function answer(target: Target, question: string, value: Json): Promise<Run> {
+  const body = { command: { resume: { [question]: value } }, multitask_strategy: "enqueue" };
+  return once(["answer", target.thread, question], value, (post) => submit(post, target, body));
 }
 
-export function carryOn(target: Target): Promise<void> {
-  return begin(target, {});
+/** The last run tells this Continue from an earlier one whose reply was lost. */
+export function carryOn(target: Target, lastRun: string): Promise<Run> {
+  return once(["continue", target.thread], lastRun, (post) => submit(post, target, {}));
 }
 
 /** With no update, this is a replay. */
 export function fork(target: Target, checkpoint: number, update: JsonObject): Promise<void> {
-  return begin(target, { checkpoint_id: String(checkpoint), branch: true, command: { update } });
+  const body = { checkpoint_id: String(checkpoint), branch: true, command: { update } };
+  return once(["fork", target.thread], body, (post) => begin(post, target, body));
 }
 
-/** Edits the thread as it stands. Given an earlier checkpoint, this starts a branch, and does not run it. */
-export function edit({ thread }: Target, checkpoint: number | undefined, values: JsonObject): Promise<unknown> {
-  return request("POST", apiPath(["threads", thread, "state"]), { values, checkpoint_id: checkpoint?.toString() });
+/**
+ * Edits the thread as it stands, and returns the new checkpoint. Given an earlier
+ * checkpoint, this starts a branch, and does not run it.
+ */
+export async function edit({ thread }: Target, checkpoint: number | undefined, values: JsonObject): Promise<number> {
+  const body = { values, checkpoint_id: checkpoint?.toString() };
+  const edited = await once(["edit", thread], body, (post) =>
+    post<{ checkpoint: { checkpoint_id: string } }>(apiPath(["threads", thread, "state"]), body),
+  );
+  return Number(edited.checkpoint.checkpoint_id);
 }
 
-export function cancel({ thread_id, run_id }: Run): Promise<unknown> {
-  return request("POST", apiPath(["threads", thread_id, "runs", run_id, "cancel"], { wait: true }));
+export function stop({ thread_id, run_id }: Run): Promise<unknown> {
+  const path = apiPath(["threads", thread_id, "runs", run_id, "cancel"], { wait: true });
+  return once(["stop", thread_id], run_id, (post) => post(path));
 }

@@ -32,6 +32,7 @@ export function InputFields({ fields, entered, onChange }: Props) {
   const [first, ...others] = fields.map((field) => (
     <Field
       key={field.name}
+      path={[field.name]}
       label={words(field.name)}
       shape={inputShape(field)}
       required={false}

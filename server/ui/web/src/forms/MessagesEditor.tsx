@@ -28,6 +28,7 @@ function MessageEditor({ message, last, onChange, onRemove }: OneProps) {
       {open && (
         <div class="stack inset">
           <Field
+            path={[message.id, "text"]}
             label="Text"
             shape={text}
             required={false}
@@ -37,6 +38,7 @@ function MessageEditor({ message, last, onChange, onRemove }: OneProps) {
           {calls.map((call, i) => (
             <Field
               key={call.id}
+              path={[message.id, call.id]}
               label={`Arguments of ${call.name}`}
               shape={text}
               required={false}

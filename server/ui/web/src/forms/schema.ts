@@ -3,13 +3,16 @@ import { isObject, type Json, type JsonObject, member, printJson, withMember } f
 /** What a form makes of a JSON Schema. The server still checks the answer against all of it. */
 export interface Shape {
   /** "json" is for a schema that no better control fits. */
-  control: "choice" | "text" | "time" | "integer" | "number" | "null" | "object" | "list" | "json";
+  control: "choice" | "text" | "line" | "time" | "integer" | "number" | "null" | "object" | "list" | "json";
   schema: JsonObject;
   /** The schema that references start from. */
   root: JsonObject;
   choices: { value: Json; label: string }[];
   nullable: boolean;
 }
+
+/** The formats that browsers have an input for, with its type. */
+export const lineTypes: Record<string, "date" | "email" | "url"> = { date: "date", email: "email", uri: "url" };
 
 function follow(reference: string, root: JsonObject): Json | undefined {
   if (!/^#(\/|$)/.test(reference)) return undefined;
@@ -40,7 +43,8 @@ function choicesOf(schema: JsonObject, type: Json | undefined): Shape["choices"]
 }
 
 function controlOf(schema: JsonObject, type: Json | undefined): Shape["control"] {
-  if (type === "string") return schema.format === "date-time" ? "time" : "text";
+  if (type === "string" && schema.format === "date-time") return "time";
+  if (type === "string") return member(lineTypes, String(schema.format)) ? "line" : "text";
   if (type === "integer" || type === "number" || type === "null") return type;
   if (type === "array" && isObject(schema.items)) return "list";
   return (type ?? "object") === "object" && isObject(schema.properties) ? "object" : "json";
@@ -98,6 +102,21 @@ export function complete(shape: Shape, given: Json | undefined, depth = 0): Json
     if (required || own !== undefined) object = withMember(object, name, complete(inner, own, depth + 1));
   }
   return object;
+}
+
+/** Finds a null where the schema wants a scalar. Go would decode it as zero, with no error. */
+export function strayNull(shape: Shape, value: Json): string[] | undefined {
+  const { type, contentEncoding } = shape.schema;
+  const isScalar = ["integer", "number", "boolean", "string"].includes(String(type)) && !contentEncoding;
+  if (value === null && isScalar && !shape.nullable) return [];
+  if (!Array.isArray(value) && !isObject(value)) return undefined;
+  const { properties, additionalProperties, items } = shape.schema;
+  for (const [name, inner] of Object.entries(value)) {
+    const own = isObject(properties) ? member(properties, name) : undefined;
+    const path = strayNull(shapeOf(Array.isArray(value) ? items : (own ?? additionalProperties), shape.root), inner);
+    if (path) return [name, ...path];
+  }
+  return undefined;
 }
 
 /** Reports whether a field holds the messages of a conversation. */

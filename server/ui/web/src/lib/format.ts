@@ -1,4 +1,5 @@
 import type { Hop, ThreadEntry, Usage } from "../api/types";
+import { isObject, type Json, printJson } from "./json";
 
 export function count(n: number, noun: string): string {
   return `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
@@ -15,6 +16,20 @@ export function visible(text: string): string {
   return text.replace(/[^\P{Cc}\t\n\r]|[\u202A-\u202E\u2066-\u2069]/gu, (character) => {
     return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
   });
+}
+
+/** Go writes a time that was never set as the first moment of the year 1. */
+export function isZeroTime(value: unknown): boolean {
+  return value === "0001-01-01T00:00:00Z";
+}
+
+/** Puts a value in a line of prose. */
+export function inWords(value: Json): string {
+  if (typeof value === "boolean") return value ? "Yes" : "No";
+  if (value === "" || value === null || isZeroTime(value)) return "blank";
+  if (!isObject(value)) return printJson(value);
+  const members = Object.entries(value).map(([key, inner]) => `${words(key)}: ${inWords(inner)}`);
+  return `(${members.join(", ")})`;
 }
 
 export function pathName(path: Hop[]): string {

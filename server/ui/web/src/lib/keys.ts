@@ -5,10 +5,11 @@ export const shortcuts: [keys: string[], meaning: string][] = [
   [["g", "i"], "Go to the inbox"],
   [["g", "t"], "Go to the threads"],
   [["g", "g"], "Go to the graphs"],
-  [["1–4"], "Switch between a thread’s views"],
+  [["1–5"], "Switch between a thread’s views"],
   [["j"], "Next row"],
   [["k"], "Previous row"],
   [["Enter"], "Open the row"],
+  [["Ctrl", "Enter"], "Send the form that you are in"],
   [["/"], "Find a thread"],
   [["?"], "Show these shortcuts"],
 ];
@@ -38,7 +39,7 @@ export function useShortcuts(showHelp: () => void): void {
       else if (key === "j" || key === "k") moveFocus(key === "j" ? 1 : -1);
       else if (key === "/") document.querySelector<HTMLElement>("input[type=search]")?.focus();
       else if (key === "?") showHelp();
-      else if (/^[1-4]$/.test(key)) document.querySelectorAll<HTMLElement>(".tabs a")[Number(key) - 1]?.click();
+      else if (/^[1-5]$/.test(key)) document.querySelectorAll<HTMLElement>(".tabs a")[Number(key) - 1]?.click();
       else return;
       event.preventDefault();
     };

@@ -42,7 +42,7 @@ export function useLoad<T>(path: string | undefined, { every, version }: LoadOpt
       if (busy) return;
       busy = true;
       try {
-        const data = await request<T>("GET", path, undefined, abort.signal);
+        const data = await request<T>("GET", path, { signal: abort.signal });
         if (!abort.signal.aborted) setResult({ path, data });
       } catch (error) {
         if (!abort.signal.aborted)

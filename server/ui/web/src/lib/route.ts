@@ -28,8 +28,7 @@ export function go(href: string): void {
 
 /** Goes without adding to the browser's history. */
 export function replace(href: string): void {
-  location.replace(href);
-  // The browser's own event comes later, and a redraw in between would undo what was just typed.
+  history.replaceState(history.state, "", href);
   dispatchEvent(new Event("hashchange"));
 }
 
@@ -54,9 +53,10 @@ function current(): Route {
 
 export function useRoute(): Route {
   const [route, setRoute] = useState(current);
+  const first = location.hash;
   useEffect(() => {
     const update = () => setRoute(current());
-    update();
+    if (location.hash !== first) update();
     addEventListener("hashchange", update);
     return () => removeEventListener("hashchange", update);
   }, []);

@@ -1,23 +1,27 @@
-/** Browser storage that is simply empty where the browser forbids it. */
-function guarded(area: () => Storage) {
+/** Browser storage that is simply empty where the browser forbids it, or has no room. */
+function guarded(area: () => Storage, prefix: string) {
+  function attempt<T>(use: (storage: Storage) => T): T | undefined {
+    try {
+      return use(area());
+    } catch {
+      return undefined;
+    }
+  }
   return {
-    get(key: string): string | undefined {
-      try {
-        return area().getItem(`fermata.${key}`) ?? undefined;
-      } catch {
-        return undefined;
-      }
-    },
+    get: (key: string) => attempt((storage) => storage.getItem(prefix + key) ?? undefined),
     set(key: string, value: string | undefined): void {
-      try {
-        if (value === undefined) area().removeItem(`fermata.${key}`);
-        else area().setItem(`fermata.${key}`, value);
-      } catch {
-        // The value then lasts until the page is closed.
-      }
+      attempt((storage) => {
+        storage.removeItem(prefix + key); // so that a value which does not fit leaves no older one
+        if (value !== undefined) storage.setItem(prefix + key, value);
+      });
+    },
+    keys(): string[] {
+      const own = attempt((storage) => Object.keys(storage).filter((key) => key.startsWith(prefix))) ?? [];
+      return own.map((key) => key.slice(prefix.length));
     },
   };
 }
 
-export const forTab = guarded(() => sessionStorage);
-export const forGood = guarded(() => localStorage);
+/** One origin may have several servers, each under its own path. */
+export const forTab = guarded(() => sessionStorage, `fermata ${location.pathname} `);
+export const forGood = guarded(() => localStorage, "fermata.");

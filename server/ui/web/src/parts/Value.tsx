@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import { count, visible, words } from "../lib/format";
+import { count, isZeroTime, visible, words } from "../lib/format";
 import { isObject, type Json, type JsonObject, printJson } from "../lib/json";
 import { Button } from "./basics";
 import { Text } from "./Text";
@@ -31,6 +31,7 @@ export function Some<T>({ items, children }: { items: T[]; children: (item: T, i
 }
 
 function Scalar({ value }: { value: Json }) {
+  if (isZeroTime(value)) return <span class="muted">no time set</span>;
   if (typeof value === "string" && value.trim() !== "") return <Text text={value} />;
   return <code class="literal">{printJson(value)}</code>;
 }
@@ -42,7 +43,9 @@ function clipped(text: string): string {
 function preview(value: Json[] | JsonObject): string {
   if (Array.isArray(value)) return count(value.length, "item");
   const scalars = entriesOf(value).filter(([key, inner]) => key !== "id" && !isFilled(inner));
-  const text = scalars.slice(0, 4).map(([key, inner]) => `${key}: ${clipped(printJson(inner))}`);
+  const text = scalars
+    .slice(0, 4)
+    .map(([key, inner]) => `${key}: ${isZeroTime(inner) ? "no time set" : clipped(printJson(inner))}`);
   return text.join(", ") || count(Object.keys(value).length, "field");
 }
 
@@ -82,7 +85,12 @@ export function Tree({ value, depth = 1 }: { value: Json; depth?: number }) {
 /** Shows JSON for anyone: as labelled facts, with nothing folded away. */
 export function Facts({ value }: { value: Json }) {
   if (typeof value === "boolean") return <span>{value ? "Yes" : "No"}</span>;
-  if (value === null || value === "" || (!isFilled(value) && (Array.isArray(value) || isObject(value)))) {
+  if (
+    value === null ||
+    value === "" ||
+    isZeroTime(value) ||
+    (!isFilled(value) && (Array.isArray(value) || isObject(value)))
+  ) {
     return <span class="muted">None</span>;
   }
   if (Array.isArray(value)) {

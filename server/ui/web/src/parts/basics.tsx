@@ -30,18 +30,6 @@ export function Button({ icon, label, tone, children, ...rest }: ButtonProps) {
   );
 }
 
-export function Form(props: { onSubmit: () => void; class?: string; children: ComponentChildren }) {
-  const submit = (event: Event) => {
-    event.preventDefault();
-    props.onSubmit();
-  };
-  return (
-    <form class={props.class ?? "stack"} onSubmit={submit}>
-      {props.children}
-    </form>
-  );
-}
-
 export const statusNames: Record<Status, string> = {
   paused: "Waiting",
   running: "Running",

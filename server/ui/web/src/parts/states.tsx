@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { hasCode } from "../api/client";
-import { visible } from "../lib/format";
+import { ApiError, hasCode } from "../api/client";
+import { visible, words } from "../lib/format";
 import type { Loaded } from "../lib/load";
 import { Button } from "./basics";
 import { Icon, type IconName } from "./Icon";
@@ -24,8 +24,23 @@ export function Notice(props: { tone?: "failed" | "paused" | "done"; children: C
   );
 }
 
+/** The server's own messages are written for programmers, and name things by their IDs. */
+function explain(error: Error): string {
+  if (hasCode(error, "thread_busy")) return "The thread is busy with another run. Wait for that, or stop it.";
+  if (hasCode(error, "invalid_answer")) return `This does not fit: ${error.message.replace(/^.*the question: /, "")}`;
+  return error.message;
+}
+
+/** Faults are shown here only if the form has no field to show them by. */
 export function ErrorNotice({ error }: { error?: Error }) {
-  return error ? <Notice tone="failed">{visible(error.message)}</Notice> : null;
+  if (!error) return null;
+  const faults = error instanceof ApiError ? error.faults : [];
+  const sentences = faults.map(({ path, message }) => `${words(path.join(" › ")) || "This"} ${message}.`);
+  return (
+    <div class={`notice failed ${faults.length > 0 ? "faults" : ""}`} role="alert">
+      {visible(sentences.join(" ") || explain(error))}
+    </div>
+  );
 }
 
 /** Shows what was loaded, or why it is not there. */

@@ -1,32 +1,34 @@
-import { useId, useState } from "preact/hooks";
 import { Field, Members } from "../forms/Field";
-import { JsonInput } from "../forms/inputs";
+import { Form } from "../forms/Form";
 import { complete, shapeOf } from "../forms/schema";
 import { visible } from "../lib/format";
 import type { Json } from "../lib/json";
-import { Button, Form } from "../parts/basics";
+import { type Key, useKept } from "../lib/kept";
+import { Button } from "../parts/basics";
 
 export interface AnswerProps {
+  draft: Key;
   schema?: Json;
   busy?: boolean;
+  error?: Error;
   onAnswer: (answer: Json) => void;
 }
 
 const maxButtons = 4;
+const anyJson = shapeOf({});
 const plainText = shapeOf({ type: "string" });
 
 /** The form for an answer's JSON Schema. */
-export function AnswerForm({ schema, busy, onAnswer }: AnswerProps) {
+export function AnswerForm({ draft, schema, busy, error, initial, onAnswer }: AnswerProps & { initial?: Json }) {
   const own = shapeOf(schema);
   // A schema that allows anything most often wants a few words.
   const shape = Object.keys(own.schema).length === 0 ? plainText : own;
-  const id = useId();
-  const [value, setValue] = useState<Json>();
-  const [asJson, setAsJson] = useState(false);
+  const [value = initial, setValue] = useKept<Json>(draft);
+  const [asJson, setAsJson] = useKept<boolean>([...draft, "as JSON"]);
 
   if (shape.control === "choice" && shape.choices.length <= maxButtons) {
     return (
-      <div class="row">
+      <div class="row choices">
         {shape.choices.map((choice) => (
           <Button
             key={choice.label}
@@ -45,20 +47,21 @@ export function AnswerForm({ schema, busy, onAnswer }: AnswerProps) {
     setAsJson(!asJson);
   };
   const blank = !asJson && shape.control === "text" && complete(shape, value) === "";
-  const control = { shape, value, onChange: setValue, required: true };
+  const control = { path: [], shape, value, onChange: setValue, required: true };
   return (
-    <Form onSubmit={() => onAnswer(asJson ? (value ?? null) : complete(shape, value))}>
+    <Form
+      draft={asJson ? [...draft, "JSON"] : draft}
+      error={error}
+      onSubmit={() => onAnswer(asJson ? (value ?? null) : complete(shape, value))}
+    >
       {asJson ? (
-        <div class="field">
-          <label for={id}>Your answer, as JSON</label>
-          <JsonInput id={id} {...control} />
-        </div>
+        <Field key="json" label="Your answer, as JSON" {...control} shape={anyJson} />
       ) : shape.control === "object" ? (
         <Members {...control} />
       ) : (
         <Field label="Your answer" {...control} />
       )}
-      <div class="row">
+      <div class="row choices">
         <Button tone={blank ? undefined : "primary"} disabled={busy}>
           {shape.control === "null" ? "Carry on" : blank ? "Send a blank answer" : "Send answer"}
         </Button>

@@ -1,35 +1,41 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { Field, Members } from "../forms/Field";
+import { Form } from "../forms/Form";
 import { complete, type Shape, shapeOf } from "../forms/schema";
-import { visible } from "../lib/format";
-import { isObject, type Json, type JsonObject } from "../lib/json";
-import { Button, Form } from "../parts/basics";
-import { Text } from "../parts/Text";
-import { Facts } from "../parts/Value";
+import type { Json, JsonObject } from "../lib/json";
+import { type Key, useKept } from "../lib/kept";
+import { Button } from "../parts/basics";
 import type { AnswerProps } from "./AnswerForm";
-import { argumentShape, type Request } from "./approval";
+import { Requested } from "./Asked";
+import { argumentShape, choicesIn, type Request } from "./approval";
 
 interface DecideProps {
+  draft: Key;
+  /** Leads to this request's decision, from the whole answer. */
+  path: string[];
   request: Request;
   args: Shape;
   busy?: boolean;
+  error?: Error;
   onDecide: (decision: JsonObject) => void;
 }
 
 const reasonShape = shapeOf({ type: "string" });
 
-function Decide({ request, args, busy, onDecide }: DecideProps) {
-  const [mode, setMode] = useState<"edit" | "reject">();
-  const [reason, setReason] = useState<Json>();
-  const [edited, setEdited] = useState<Json | undefined>(request.args);
+function Decide({ draft, path, request, args, busy, error, onDecide }: DecideProps) {
+  const [mode, setMode] = useKept<"edit" | "reject">([...draft, "mode"]);
+  const [reason, setReason] = useKept<Json>([...draft, "reason"]);
+  const [edited = request.args, setEdited] = useKept<Json>([...draft, "arguments"]);
   const box = useRef<HTMLDivElement>(null);
-  useEffect(() => {
-    if (mode) box.current?.querySelector<HTMLElement>("textarea, input, select")?.focus();
+  const shownMode = useRef(mode);
+  useLayoutEffect(() => {
+    if (mode !== shownMode.current) box.current?.querySelector<HTMLElement>("textarea, input, select")?.focus();
+    shownMode.current = mode;
   }, [mode]);
 
   if (!mode) {
     return (
-      <div class="row">
+      <div class="row choices">
         {request.allowed.includes("approve") && (
           <Button tone="primary" icon="check" disabled={busy} onClick={() => onDecide({ type: "approve" })}>
             Approve
@@ -52,12 +58,25 @@ function Decide({ request, args, busy, onDecide }: DecideProps) {
     mode === "edit"
       ? { type: mode, edited_action: { name: request.name, args: complete(args, edited) } }
       : { type: mode, ...(reason ? { message: reason } : {}) };
-  const editor = { shape: args, value: edited, onChange: setEdited, required: true };
+  const editor = {
+    path: [...path, "edited_action", "args"],
+    shape: args,
+    value: edited,
+    onChange: setEdited,
+    required: true,
+  };
   return (
     <div ref={box} class="inset">
-      <Form onSubmit={() => onDecide(decision())}>
+      <Form draft={draft} error={error} onSubmit={() => onDecide(decision())}>
         {mode === "reject" && (
-          <Field label="Reason (optional)" shape={reasonShape} value={reason} onChange={setReason} required={false} />
+          <Field
+            path={[...path, "message"]}
+            label="Reason (optional)"
+            shape={reasonShape}
+            value={reason}
+            onChange={setReason}
+            required={false}
+          />
         )}
         {mode === "edit" &&
           (args.control === "object" ? <Members {...editor} /> : <Field label="Arguments" {...editor} />)}
@@ -81,21 +100,24 @@ const decided: Record<string, string> = {
 };
 
 /** One call is answered by its decision. Several are sent together, once all are decided. */
-export function ApprovalForm({ requests, schema, busy, onAnswer }: AnswerProps & { requests: Request[] }) {
-  const [decisions, setDecisions] = useState<(JsonObject | null)[]>(() => requests.map(() => null));
+export function ApprovalForm({
+  draft,
+  requests,
+  schema,
+  busy,
+  error,
+  onAnswer,
+}: AnswerProps & { requests: Request[] }) {
+  const [decisions = requests.map(() => null), setDecisions] = useKept<(JsonObject | null)[]>([...draft, "decisions"]);
   const decide = (i: number, decision: JsonObject | null) =>
     requests.length === 1 ? onAnswer({ decisions: [decision] }) : setDecisions(decisions.with(i, decision));
   return (
     <>
       {requests.map((request, i) => (
         <div class="stack request" key={i}>
-          <h3>
-            Allow <code>{visible(request.name)}</code> to go ahead?
-          </h3>
-          {request.description && <Text text={request.description} whole />}
-          {!(isObject(request.args) && Object.keys(request.args).length === 0) && <Facts value={request.args} />}
+          <Requested request={request} choice={choicesIn({ decisions: [decisions[i] ?? null] })?.[0]} />
           {decisions[i] ? (
-            <div class="row">
+            <div class="row choices">
               <strong>{decided[String(decisions[i].type)]}</strong>
               <Button tone="quiet" onClick={() => decide(i, null)}>
                 Undo
@@ -103,6 +125,9 @@ export function ApprovalForm({ requests, schema, busy, onAnswer }: AnswerProps &
             </div>
           ) : (
             <Decide
+              draft={[...draft, String(i)]}
+              path={["decisions", String(i)]}
+              error={error}
               request={request}
               args={argumentShape(schema)}
               busy={busy}

@@ -1,25 +1,8 @@
-import { absolute, relative, visible, words } from "../lib/format";
-import { isObject, type Json, printJson } from "../lib/json";
+import { absolute, relative, visible } from "../lib/format";
+import type { Json } from "../lib/json";
 import { useNow } from "../parts/basics";
 import { Icon } from "../parts/Icon";
-
-function inWords(value: Json): string {
-  if (typeof value === "boolean") return value ? "Yes" : "No";
-  if (value === "" || value === null) return "blank";
-  if (!isObject(value)) return printJson(value);
-  return Object.entries(value)
-    .map(([key, inner]) => `${words(key)}: ${inWords(inner)}`)
-    .join(", ");
-}
-
-function consequence(fallback: Json): string {
-  const decisions = isObject(fallback) && Array.isArray(fallback.decisions) ? fallback.decisions : [];
-  const rejects =
-    decisions.length > 0 && decisions.every((decision) => isObject(decision) && decision.type === "reject");
-  return rejects
-    ? "it is rejected"
-    : `the answer is ${isObject(fallback) ? `(${inWords(fallback)})` : inWords(fallback)}`;
-}
+import { consequence } from "./verdict";
 
 export function Deadline({ deadline, fallback }: { deadline: string; fallback: Json }) {
   const now = useNow(5000);
@@ -31,7 +14,7 @@ export function Deadline({ deadline, fallback }: { deadline: string; fallback: J
         {left > 0 ? "Due" : "Was due"} {relative(deadline, now)}.
       </strong>
       <span>
-        After {absolute(deadline)}, {visible(consequence(fallback))}.
+        After {absolute(deadline)}, {visible(consequence(fallback, "is"))}.
       </span>
     </div>
   );

@@ -1,96 +1,124 @@
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
-import { hasCode } from "../api/client";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { ApiError, hasCode, isUncertain } from "../api/client";
 import { useGraphOf } from "../api/graphs";
-import type { Question, ThreadEntry } from "../api/types";
 import { answer, targetOf } from "../api/verbs";
 import { pathName, visible } from "../lib/format";
-import { isObject, type Json, withMember } from "../lib/json";
+import type { Json } from "../lib/json";
+import { forget, useKept } from "../lib/kept";
 import { useAction } from "../lib/load";
 import { ErrorNotice, Notice } from "../parts/states";
-import { Text } from "../parts/Text";
 import { Facts } from "../parts/Value";
 import { AnswerForm } from "./AnswerForm";
 import { ApprovalForm } from "./ApprovalForm";
+import { Answered, VerdictLine, Wording } from "./Asked";
 import { requestsIn } from "./approval";
 import { Deadline } from "./Deadline";
+import { type Fate, isFinal, useFate } from "./fate";
+import { draftKey, type Item, type Receipt, receiptKey } from "./receipts";
+import { useRejection } from "./rejection";
+import { verdictOf } from "./verdict";
 
-const headlineKeys = ["question", "prompt", "title", "message"];
-
-function Wording({ question }: { question: Json }) {
-  const members = typeof question === "string" ? { question } : question;
-  if (!isObject(members)) return <Facts value={question} />;
-  const key = headlineKeys.find((name) => typeof members[name] === "string");
-  if (!key) return <Facts value={question} />;
-  const rest = withMember(members, key, undefined);
-  return (
-    <>
-      <div class={`headline ${String(members[key]).length > 200 ? "long" : ""}`}>
-        <Text text={String(members[key])} whole />
-      </div>
-      {Object.keys(rest).length > 0 && <Facts value={rest} />}
-    </>
-  );
+/** A card that closes keeps the height that it had, so that nothing below it moves. */
+function useHeldHeight(held: boolean) {
+  const ref = useRef<HTMLElement>(null);
+  const height = useRef<number | undefined>(undefined);
+  useLayoutEffect(() => {
+    if (held || !ref.current) return;
+    const measure = () => {
+      height.current = ref.current?.getBoundingClientRect().height;
+    };
+    const resizes = new ResizeObserver(measure);
+    resizes.observe(ref.current);
+    measure();
+    return () => resizes.disconnect();
+  }, [held]);
+  return { ref, style: { height: held && height.current ? `${height.current}px` : undefined } };
 }
 
-export interface Verdict {
-  tone: "done" | "paused";
-  text: string;
-}
-
-function staleness(error: unknown): string | undefined {
-  if (hasCode(error, "deadline_passed")) return "The deadline has passed, so your answer was not used.";
-  if (!hasCode(error, "unknown_interrupt") && !hasCode(error, "not_found")) return undefined;
-  return "This question is no longer open, so your answer was not used. Someone else answered it, or the thread moved on.";
+/** Says why a question is open again after its answer was received. */
+function withdrawal(fate: Fate | undefined): Error | undefined {
+  if (fate?.run?.error) return new ApiError(fate.run.error);
+  return fate?.run && new Error("Your answer was withdrawn with its run, so this question is open again.");
 }
 
 interface Props {
-  thread: ThreadEntry;
-  question: Question;
+  item: Item;
+  /** The list has it among its open questions. */
+  listed: boolean;
+  /** The answer that could not be used, if that is why it is asked again. */
+  previous?: Json;
   /** Replaces the line that says where the question comes from. */
   header?: ComponentChildren;
-  onSettled?: (verdict: Verdict) => void;
 }
 
-export function QuestionCard({ thread, question, header, onSettled }: Props) {
+export function QuestionCard({ item, listed, previous, header }: Props) {
+  const { thread, question } = item;
   const graph = useGraphOf(thread);
-  const { busy, error, run } = useAction();
-  const [verdict, setVerdict] = useState<Verdict>();
-  const requests = requestsIn(question.question);
+  const action = useAction();
+  const [receipt, setReceipt] = useKept<Receipt>(receiptKey(item));
+  const [unsent] = useKept<Json>(draftKey(item));
+  const fate = useFate(item, receipt, listed);
+  const verdict = action.busy ? undefined : verdictOf(question, receipt, fate);
+  const rejection = useRejection(question, previous);
+  useEffect(() => {
+    if (!receipt || receipt.settled || !verdict || !fate || !isFinal(fate)) return;
+    setReceipt({ ...receipt, settled: true });
+    forget(draftKey(item));
+  }, [fate]);
 
-  function settle(outcome: Verdict) {
-    setVerdict(outcome);
-    onSettled?.(outcome);
-  }
   async function send(value: Json) {
+    if (!graph) return;
+    const sent = { ...item, answer: value };
+    setReceipt({ ...sent, state: "unconfirmed" });
     try {
-      if (graph) await answer(targetOf(thread, graph), question.id, value);
-      settle({ tone: "done", text: "Your answer was accepted." });
-    } catch (refusal) {
-      const text = staleness(refusal);
-      if (!text) throw refusal;
-      settle({ tone: "paused", text });
+      const { run_id: run } = await answer(targetOf(thread, graph), question.id, value);
+      setReceipt({ ...sent, state: "received", run });
+    } catch (error) {
+      if (hasCode(error, "deadline_passed")) return setReceipt({ ...sent, state: "expired" });
+      if (hasCode(error, "unknown_interrupt", "not_found")) return setReceipt({ ...sent, state: "closed" });
+      if (!isUncertain(error)) setReceipt(undefined);
+      throw error;
     }
   }
 
-  const form = { schema: question.schema, busy, onAnswer: (value: Json) => run(() => send(value)) };
-  const closed = !graph || verdict !== undefined;
+  const requests = requestsIn(question.question);
+  const error = action.error ?? withdrawal(fate) ?? rejection;
+  const form = {
+    draft: draftKey(item),
+    schema: question.schema,
+    busy: action.busy,
+    error,
+    onAnswer: (value: Json) => action.run(() => send(value)),
+  };
   return (
-    <article class={`question ${closed ? "closed" : ""}`} data-row tabIndex={-1} aria-busy={busy}>
+    <article
+      class={`question ${verdict || !graph ? "closed" : ""}`}
+      data-row
+      tabIndex={-1}
+      aria-busy={action.busy}
+      {...useHeldHeight(verdict !== undefined)}
+    >
       <header>
         {header ?? <span class="muted">A question from the step “{visible(pathName(question.path))}”</span>}
       </header>
       {question.deadline && !verdict && <Deadline deadline={question.deadline} fallback={question.default ?? null} />}
-      <fieldset class="stack" disabled={closed}>
-        {question.rejected && (
-          <Notice tone="paused">The last answer could not be used: {visible(question.rejected)}</Notice>
-        )}
-        {!requests && <Wording question={question.question} />}
-        {requests ? <ApprovalForm requests={requests} {...form} /> : !closed && <AnswerForm {...form} />}
-      </fieldset>
-      <ErrorNotice error={error} />
-      {verdict && <Notice tone={verdict.tone}>{verdict.text}</Notice>}
-      {!graph && <Notice>To answer this, open the inspector on a server that runs “{visible(thread.graph)}”.</Notice>}
+      {verdict || !graph ? (
+        <div class="stack asked">
+          <Answered question={question.question} answer={verdict?.answer} />
+          {verdict && !receipt && unsent !== undefined && <Facts value={{ "typed, and not sent": unsent }} />}
+        </div>
+      ) : (
+        <div class="stack">
+          {!requests && <Wording question={question.question} />}
+          {requests ? <ApprovalForm requests={requests} {...form} /> : <AnswerForm initial={previous} {...form} />}
+          <ErrorNotice error={error} />
+        </div>
+      )}
+      {verdict && <VerdictLine verdict={verdict} />}
+      {!graph && !verdict && (
+        <Notice>To answer this, open the inspector on a server that runs “{visible(thread.graph)}”.</Notice>
+      )}
     </article>
   );
 }

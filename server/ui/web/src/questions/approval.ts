@@ -34,3 +34,22 @@ export function argumentShape(answerSchema: Json | undefined): Shape {
     propertiesOf(shape).find((property) => property.name === name)?.shape ?? shapeOf({});
   return inside(inside(itemsOf(inside(shapeOf(answerSchema), "decisions")), "edited_action"), "args");
 }
+
+/** What was decided about one request. */
+export interface Choice {
+  type: string;
+  /** The arguments that it is to run with, if they were changed. */
+  args?: Json;
+  reason?: string;
+}
+
+/** Reads an answer in the shape {decisions}, or returns undefined. */
+export function choicesIn(answer: Json | undefined): Choice[] | undefined {
+  const decisions = isObject(answer) ? answer.decisions : undefined;
+  if (!Array.isArray(decisions) || decisions.length === 0 || !decisions.every(isObject)) return undefined;
+  return decisions.map(({ type, edited_action: edited, message }) => ({
+    type: String(type),
+    args: type === "edit" && isObject(edited) ? edited.args : undefined,
+    reason: typeof message === "string" ? message : undefined,
+  }));
+}

@@ -1,35 +1,40 @@
-import { useContext, useState } from "preact/hooks";
+import { useContext } from "preact/hooks";
 import { Graphs } from "../api/graphs";
 import type { ServedGraph } from "../api/types";
 import { startThread } from "../api/verbs";
 import { Field } from "../forms/Field";
+import { Form } from "../forms/Form";
 import { InputFields, inputOf } from "../forms/InputFields";
 import { shapeOf } from "../forms/schema";
 import { GraphView } from "../graph/GraphView";
 import { visible } from "../lib/format";
 import type { Json, JsonObject } from "../lib/json";
+import { forget, useKept } from "../lib/kept";
 import { useAction } from "../lib/load";
 import { go, link, type Route, useTitle } from "../lib/route";
-import { Button, Form, Panel } from "../parts/basics";
+import { Button, Panel } from "../parts/basics";
 import { Empty, ErrorNotice } from "../parts/states";
 
 const nameShape = shapeOf({ type: "string", description: "Leave it blank for a random one." });
 
 function StartForm({ graph, open }: { graph: ServedGraph; open?: string }) {
-  const [entered, setEntered] = useState<JsonObject>({});
-  const [name, setName] = useState<Json>();
+  const draft = ["draft", "start", graph.graph_id];
+  const [entered = {}, setEntered] = useKept<JsonObject>(draft);
+  const [name, setName] = useKept<Json>([...draft, "name"]);
   const { busy, error, run } = useAction();
   const { fields } = graph.topology;
   const start = async () => {
     const id = String(name ?? "").trim();
     if (id === "." || id === "..") throw new Error(`“${id}” cannot be part of a URL. Choose another ID.`);
-    go(link(["threads", await startThread(graph, id, inputOf(fields, entered))], { open }));
+    const thread = await startThread(graph, id, inputOf(fields, entered));
+    forget(draft);
+    go(link(["threads", thread], { open }));
   };
   return (
     <Panel title="Start a run">
-      <Form onSubmit={() => run(start)}>
+      <Form draft={draft} error={error} onSubmit={() => run(start)}>
         <InputFields fields={fields} entered={entered} onChange={setEntered} />
-        <Field label="Thread ID" shape={nameShape} value={name} onChange={setName} required={false} />
+        <Field path={["#id"]} label="Thread ID" shape={nameShape} value={name} onChange={setName} required={false} />
         <ErrorNotice error={error} />
         <Button tone="primary" icon="play" disabled={busy}>
           Start

@@ -1,22 +1,26 @@
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { signIn } from "../api/client";
+import { Form } from "../forms/Form";
 import { useAction } from "../lib/load";
 import { useTitle } from "../lib/route";
-import { Button, Form } from "../parts/basics";
+import { Button } from "../parts/basics";
 import { ErrorNotice } from "../parts/states";
 
 export function SignIn({ onDone }: { onDone: () => void }) {
   useTitle("Sign in");
   const [key, setKey] = useState("");
   const { busy, error, run } = useAction();
+  const input = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => input.current?.focus(), []);
   return (
     <main class="sign-in panel">
-      <Form onSubmit={() => run(() => signIn(key.trim()).then(onDone))}>
+      <Form onEnter onSubmit={() => run(() => signIn(key.trim()).then(onDone))}>
         <img src="icon.svg" alt="" width={40} height={40} />
         <h1>Sign in to Fermata</h1>
         <div class="field">
           <label for="key">API key or access token</label>
           <input
+            ref={input}
             id="key"
             type="password"
             autoComplete="current-password"

@@ -3,7 +3,7 @@ import { apiPath } from "../api/client";
 import { Graphs } from "../api/graphs";
 import type { ThreadEntry, ThreadPage } from "../api/types";
 import { count, threadName, visible } from "../lib/format";
-import { useLoad } from "../lib/load";
+import { type Loaded, useLoad } from "../lib/load";
 import { amend, link, type Route, replace, useTitle } from "../lib/route";
 import { StatusBadge, statusNames, When } from "../parts/basics";
 import { Icon } from "../parts/Icon";
@@ -34,7 +34,13 @@ function Row({ thread }: { thread: ThreadEntry }) {
 }
 
 function Filters({ route }: { route: Route }) {
-  const names = new Set(useContext(Graphs).map((graph) => graph.topology.name));
+  const served = useContext(Graphs).map((graph) => graph.topology.name);
+  // A server that runs no graphs knows them only from its threads.
+  const sample = useLoad<ThreadPage>(
+    served.length === 0 ? apiPath(["fermata", "threads"], { limit: 1000 }) : undefined,
+  );
+  const stored = sample.data?.threads.map((thread) => thread.graph) ?? [];
+  const names = new Set([...served, ...stored, route.query.get("graph") ?? ""].filter(Boolean).sort());
   const bound = (name: string) => ({
     value: route.query.get(name) ?? "",
     onInput: (event: Event) =>
@@ -45,8 +51,8 @@ function Filters({ route }: { route: Route }) {
     <search class="filters">
       <input
         type="search"
-        aria-label="Find by the start of the ID"
-        placeholder="Find by the start of the ID"
+        aria-label="Find by name, or by the start of the ID"
+        placeholder="Find by name, or by the start of the ID"
         {...bound("q")}
       />
       <select aria-label="Status" {...bound("status")}>
@@ -84,17 +90,29 @@ function NoThreads({ filtered, canRun }: { filtered: boolean; canRun: boolean })
   );
 }
 
+/** Joins the same page of two lists. Its total is that of the longer, which is all that paging needs. */
+function merged(byId: Loaded<ThreadPage>, byName: Loaded<ThreadPage> | undefined): Loaded<ThreadPage> {
+  if (!byName || !byId.data) return byId;
+  if (!byName.data) return byName;
+  const threads = new Map([...byName.data.threads, ...byId.data.threads].map((thread) => [thread.thread_id, thread]));
+  return { ...byId, data: { threads: [...threads.values()], total: Math.max(byId.data.total, byName.data.total) } };
+}
+
 export function Threads({ route }: { route: Route }) {
   useTitle("Threads");
   const canRun = useContext(Graphs).length > 0;
   const [prefix, status, graph] = ["q", "status", "graph"].map((name) => route.query.get(name)?.trim());
   const query = { prefix, status, graph, limit: pageSize, offset: offsetIn(route, pageSize) };
   const loaded = useLoad<ThreadPage>(apiPath(["fermata", "threads"], query), { every: 3000 });
+  // A search by name reads many threads, so it is not polled.
+  const byName = prefix ? apiPath(["fermata", "threads"], { ...query, prefix: "", name: prefix }) : undefined;
+  const named = useLoad<ThreadPage>(byName);
+  const found = merged(loaded, prefix ? named : undefined);
   return (
     <div class="page">
       <header class="title">
         <h1>Threads</h1>
-        <span class="muted">{loaded.data?.total ? loaded.data.total.toLocaleString("en") : ""}</span>
+        <span class="muted">{!prefix && loaded.data?.total ? loaded.data.total.toLocaleString("en") : ""}</span>
         {canRun && (
           <a class="button primary" href={link(["graphs"])}>
             <Icon name="play" />
@@ -103,7 +121,7 @@ export function Threads({ route }: { route: Route }) {
         )}
       </header>
       <Filters route={route} />
-      <Await loaded={loaded}>
+      <Await loaded={found}>
         {({ threads, total }) => (
           <>
             {total === 0 && <NoThreads filtered={Boolean(prefix || status || graph)} canRun={canRun} />}

@@ -1,11 +1,13 @@
-import type { Message, ToolCall } from "../../api/messages";
-import { count, visible } from "../../lib/format";
+import { isRejection, type Message, type ToolCall } from "../../api/messages";
+import { visible } from "../../lib/format";
 import { type Json, parseJson } from "../../lib/json";
+import { Attachments } from "../../parts/Attachments";
+import { Markdown } from "../../parts/Markdown";
 import { Text } from "../../parts/Text";
 import { Tree } from "../../parts/Value";
 
 /** Models and tools write text, which is often JSON and sometimes only half of it. */
-function parsed(text: string): Json {
+export function parsed(text: string): Json {
   try {
     return /^\s*[[{]/.test(text) ? parseJson(text) : text;
   } catch {
@@ -13,25 +15,31 @@ function parsed(text: string): Json {
   }
 }
 
+function attachmentsOf({ images = [], files = [] }: Message) {
+  return [...images, ...files];
+}
+
 function statusOf(result: Message | undefined): [tone: string, status: string] {
   if (!result) return ["", "No result yet"];
   if (!result.is_error) return ["done", "Done"];
-  return result.text?.startsWith("This call was rejected") ? ["paused", "Rejected"] : ["failed", "Error"];
+  return isRejection(result) ? ["paused", "Rejected"] : ["failed", "Error"];
 }
 
-function Call({ call, result }: { call: ToolCall; result?: Message }) {
+function Call({ call, resultOf }: { call: ToolCall; resultOf: Props["resultOf"] }) {
+  const result = resultOf?.(call);
   const [tone, status] = statusOf(result);
   return (
     <details class="call">
       <summary>
         <code>{visible(call.name)}</code>
         <span class="preview">{visible(call.args?.slice(0, 200) ?? "")}</span>
-        <span class={`badge ${tone}`}>{status}</span>
+        {resultOf && <span class={`badge ${tone}`}>{status}</span>}
       </summary>
       <Tree
         value={{ arguments: parsed(call.args || "{}"), ...(result && { result: parsed(result.text ?? "") }) }}
         depth={3}
       />
+      {result && <Attachments attachments={attachmentsOf(result)} />}
     </details>
   );
 }
@@ -39,30 +47,31 @@ function Call({ call, result }: { call: ToolCall; result?: Message }) {
 interface Props {
   message: Message;
   /** The same speaker wrote the message before it. */
-  continues: boolean;
-  nested: boolean;
-  resultOf: (call: ToolCall) => Message | undefined;
+  continues?: boolean;
+  nested?: boolean;
+  /** Without it, calls are shown with no word on their results. */
+  resultOf?: (call: ToolCall) => Message | undefined;
 }
 
 export function Bubble({ message, continues, nested, resultOf }: Props) {
-  const { role, name, text, images } = message;
+  const { role, name, text } = message;
   const reasoning = message.reasoning
     ?.map((block) => block.text ?? "")
     .join("\n")
     .trim();
   return (
     <div class={`message ${role} ${nested ? "nested" : ""}`}>
-      {role !== "user" && !continues && <small class="muted">{visible(name ?? role)}</small>}
+      {(role !== "user" || name) && !continues && <small class="muted">{visible(name ?? role)}</small>}
       {reasoning && (
         <details class="muted">
           <summary>Reasoning</summary>
           <Text text={reasoning} />
         </details>
       )}
-      {text && <Text text={text} whole={role === "assistant"} />}
-      {images && <small class="muted">{count(images.length, "image")}, not shown</small>}
+      {text && (role === "assistant" ? <Markdown text={text} /> : <Text text={text} />)}
+      <Attachments attachments={attachmentsOf(message)} />
       {message.tool_calls?.map((call, i) => (
-        <Call key={i} call={call} result={resultOf(call)} />
+        <Call key={i} call={call} resultOf={resultOf} />
       ))}
     </div>
   );

@@ -1,50 +1,21 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { LiveMessage } from "../../api/live";
 import { type Message, messagesIn, type ToolCall } from "../../api/messages";
-import { run } from "../../api/verbs";
-import { submitOnEnter } from "../../forms/inputs";
 import { isConversation } from "../../forms/schema";
+import { scrollUnasked } from "../../lib/aim";
 import { member } from "../../lib/json";
-import { useAction } from "../../lib/load";
-import { Button, Form } from "../../parts/basics";
-import { Empty, ErrorNotice } from "../../parts/states";
+import { Button } from "../../parts/basics";
+import { Empty } from "../../parts/states";
 import { Bubble } from "./Bubble";
+import { Composer } from "./Composer";
 import type { ThreadView } from "./context";
 import { OpenQuestions } from "./OpenQuestions";
+import { Trouble } from "./Trouble";
 
 /** Names the field of the state that holds a conversation, if there is one. */
 export function conversationField({ graph, head }: ThreadView): string | undefined {
   if (graph) return graph.topology.fields.find((field) => isConversation(field.schema))?.name;
   return Object.keys(head.values).find((name) => messagesIn(head.values[name]));
-}
-
-function Composer({ view: { target, head, busy }, field }: { view: ThreadView; field: string }) {
-  const [text, setText] = useState("");
-  const action = useAction();
-  if (!target) return null;
-  const blocked = busy || action.busy || text.trim() === "";
-  const send = () => run(target, { [field]: [{ role: "user", text }] }).then(() => setText(""));
-  return (
-    <Form class="composer" onSubmit={() => blocked || action.run(send)}>
-      <ErrorNotice error={action.error} />
-      {text && !busy && head.status !== "done" && (
-        <small class="muted">A new message gives up the unfinished step and its open questions.</small>
-      )}
-      <div class="row">
-        <textarea
-          aria-label="Message"
-          placeholder="Write a message"
-          rows={1}
-          value={text}
-          onKeyDown={submitOnEnter}
-          onInput={(event) => setText(event.currentTarget.value)}
-        />
-        <Button tone="primary" disabled={blocked}>
-          Send
-        </Button>
-      </div>
-    </Form>
-  );
 }
 
 /** Keeps the end of the page in view as it grows, unless the user has scrolled away. */
@@ -59,7 +30,7 @@ function useFollowEnd(): void {
     return () => removeEventListener("scroll", onScroll);
   }, []);
   useLayoutEffect(() => {
-    if (following.current) scrollTo(0, page.scrollHeight);
+    if (following.current) scrollUnasked(page.scrollHeight);
   });
 }
 
@@ -83,7 +54,7 @@ function unstored(streamed: LiveMessage[], stored: Message[]): LiveMessage[] {
 }
 
 export function Chat(view: ThreadView) {
-  const { head, live, busy } = view;
+  const { head, live, busy, target } = view;
   const [limit, setLimit] = useState(100);
   useFollowEnd();
   const field = conversationField(view);
@@ -112,8 +83,9 @@ export function Chat(view: ThreadView) {
         ))}
       </div>
       {busy && <output class="status running muted">Working…</output>}
-      <OpenQuestions {...view} />
-      <Composer view={view} field={field} />
+      <OpenQuestions key={stored.findLast((message) => message.role === "user")?.id} {...view} />
+      <Trouble {...view} />
+      {target && <Composer view={view} target={target} field={field} />}
     </div>
   );
 }

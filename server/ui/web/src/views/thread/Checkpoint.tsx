@@ -1,16 +1,15 @@
-import { useState } from "preact/hooks";
 import { apiPath } from "../../api/client";
 import { topologyAt } from "../../api/graphs";
 import type { Diff, Moment, Snapshot } from "../../api/types";
 import { absolute, pathName, visible } from "../../lib/format";
 import { useLoad } from "../../lib/load";
-import { amend, go, link, numberIn } from "../../lib/route";
+import { amend, link, numberIn } from "../../lib/route";
 import { Button, Panel } from "../../parts/basics";
-import { Await, announce } from "../../parts/states";
+import { Await } from "../../parts/states";
 import { Tree } from "../../parts/Value";
 import { Changes } from "./Changes";
-import type { ThreadView } from "./context";
-import { StateDialog, type Verb } from "./StateDialog";
+import type { ThreadView, Verb } from "./context";
+import { Elsewhere } from "./Trouble";
 
 export function momentName(moment: Moment): string {
   return moment.next.length > 0 ? `Before ${visible(moment.next.join(", "))}` : "Finished";
@@ -29,37 +28,24 @@ function Sent({ snapshot }: { snapshot: Snapshot }) {
 }
 
 function Verbs({ view, snapshot }: { view: ThreadView; snapshot: Snapshot }) {
-  const { thread, head, graph, busy, route } = view;
-  const [verb, setVerb] = useState<Verb>();
-  if (!graph) return null;
+  const { thread, head, graph, busy, open } = view;
+  if (!graph) return <Elsewhere to="replay, fork or edit from here" graph={thread.graph} />;
   const current = snapshot.checkpoint.id === head.checkpoint.id;
   const editable = topologyAt(graph.topology, snapshot.checkpoint) !== undefined;
-  const done = () => {
-    announce(verb === "edit" ? "The state was changed." : "A new branch has started.");
-    go(link(["threads", thread.thread_id, "history"], { subgraphs: route.query.has("subgraphs") }));
-  };
+  const begin = (verb: Verb) => open({ dialog: verb, at: verb === "edit" ? head : snapshot });
   return (
     <div class="row">
-      <Button icon="replay" disabled={busy} onClick={() => setVerb("replay")}>
+      <Button icon="replay" disabled={busy} onClick={() => begin("replay")}>
         Replay…
       </Button>
-      <Button icon="fork" disabled={busy || !editable} onClick={() => setVerb("fork")}>
+      <Button icon="fork" disabled={busy || !editable} onClick={() => begin("fork")}>
         Fork…
       </Button>
-      <Button icon="edit" disabled={busy || !editable} onClick={() => setVerb(current ? "edit" : "branch")}>
+      <Button icon="edit" disabled={busy || !editable} onClick={() => begin(current ? "edit" : "branch")}>
         Edit…
       </Button>
       {!editable && (
         <small class="muted">Only a subgraph that its node declares in NodeConfig.Calls can be changed here.</small>
-      )}
-      {verb && (
-        <StateDialog
-          verb={verb}
-          view={view}
-          at={verb === "edit" ? head : snapshot}
-          onClose={() => setVerb(undefined)}
-          onDone={done}
-        />
       )}
     </div>
   );

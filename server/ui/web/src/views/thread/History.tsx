@@ -1,10 +1,12 @@
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { apiPath } from "../../api/client";
 import type { HistoryPage, Moment } from "../../api/types";
+import { Form } from "../../forms/Form";
 import { pathName, visible, words } from "../../lib/format";
 import { useLoad } from "../../lib/load";
-import { amend, go, numberIn, replace } from "../../lib/route";
-import { Button, Form, Panel } from "../../parts/basics";
+import { amend, go, numberIn, type Route, replace } from "../../lib/route";
+import { useReveal } from "../../lib/scroll";
+import { Button, Panel } from "../../parts/basics";
 import { Await } from "../../parts/states";
 import { Checkpoint, momentName } from "./Checkpoint";
 import type { ThreadView } from "./context";
@@ -41,8 +43,25 @@ function Lanes({ placed: { moment, lane, lines }, lanes, colourOf }: LaneProps) 
   );
 }
 
-function subtitle(moment: Moment, parent: Moment | undefined): string {
-  const within = moment.path.length > 0 ? `in ${pathName(moment.path)} › ${moment.graph}` : "";
+/** Numbers the calls of one subgraph that a step makes side by side, by checkpoint. A lone call gets none. */
+function callNumbers(moments: Moment[]): Map<number, number> {
+  const numbers = new Map<number, number>();
+  const counts = new Map<string, number>();
+  const siteOf = ({ enclosing, path, graph }: Moment) => `${enclosing} ${pathName(path)} ${graph}`;
+  const nested = moments.filter(({ path }) => path.length > 0).reverse();
+  for (const moment of nested) {
+    const inherited = numbers.get(moment.parent ?? 0);
+    const next = (counts.get(siteOf(moment)) ?? 0) + 1;
+    if (inherited === undefined) counts.set(siteOf(moment), next);
+    numbers.set(moment.id, inherited ?? next);
+  }
+  for (const moment of nested) if ((counts.get(siteOf(moment)) ?? 0) < 2) numbers.delete(moment.id);
+  return numbers;
+}
+
+function subtitle(moment: Moment, parent: Moment | undefined, call: number | undefined): string {
+  const within =
+    moment.path.length > 0 ? `in ${pathName(moment.path)} › ${moment.graph}${call ? `, call ${call}` : ""}` : "";
   const origin = moment.source === "step" ? parent && `after ${parent.next.join(", ")}` : "";
   return visible([`Step ${moment.step.toLocaleString("en")}`, within || origin].filter(Boolean).join(" · "));
 }
@@ -53,6 +72,8 @@ function Rows({ view: { route, head }, moments, selected }: { view: ThreadView; 
   const branches = [...new Set([0, ...moments.map((moment) => moment.branch).reverse()])];
   const colourOf = (branch: number) => `branch-${branches.indexOf(branch) % colours}`;
   const byId = new Map(moments.map((moment) => [moment.id, moment]));
+  const calls = callNumbers(moments);
+  const reveal = useReveal<HTMLAnchorElement>(byId.has(selected) && numberIn(route, "at"));
   const newestPage = numberIn(route, "before") === 0;
   return (
     <div class="moments">
@@ -62,6 +83,7 @@ function Rows({ view: { route, head }, moments, selected }: { view: ThreadView; 
         return (
           <a
             key={moment.id}
+            ref={moment.id === selected ? reveal : undefined}
             data-row
             data-branch={moment.branch}
             href={amend(route, { at: moment.id })}
@@ -70,7 +92,7 @@ function Rows({ view: { route, head }, moments, selected }: { view: ThreadView; 
             <Lanes placed={placed} lanes={lanes} colourOf={colourOf} />
             <span class="name">
               <strong>{momentName(moment)}</strong>
-              <small class="muted">{subtitle(moment, byId.get(moment.parent ?? 0))}</small>
+              <small class="muted">{subtitle(moment, byId.get(moment.parent ?? 0), calls.get(moment.id))}</small>
             </span>
             {moment.source !== "step" && <span class="badge">{words(moment.source)}</span>}
             {current && <span class="badge running">Current</span>}
@@ -91,7 +113,7 @@ function Paging({ view: { route, thread }, page }: { view: ThreadView; page: His
   const startAt = (id: number, at?: number) => go(amend(route, { before: id < thread.head ? id + 1 : 0, at }));
   const span = Math.max(before - (page.checkpoints.at(-1)?.id ?? 0), pageSize);
   return (
-    <Form class="pager" onSubmit={() => startAt(Number(wanted))}>
+    <Form class="pager" onEnter onSubmit={() => startAt(Number(wanted))}>
       <input
         aria-label="Go to checkpoint"
         placeholder="Go to #"
@@ -114,6 +136,14 @@ function Paging({ view: { route, thread }, page }: { view: ThreadView; page: His
   );
 }
 
+/** A link may name a checkpoint that is on an older page, or inside a subgraph. This turns to where it is. */
+function widenTo(route: Route, page: HistoryPage | undefined): void {
+  const at = numberIn(route, "at");
+  if (!page || at === 0 || page.checkpoints.some(({ id }) => id === at)) return;
+  if (page.next && at < page.next) replace(amend(route, { before: at + 1 }));
+  else if (!route.query.has("subgraphs")) replace(amend(route, { subgraphs: true }));
+}
+
 export function History(view: ThreadView) {
   const { route, thread, head } = view;
   const subgraphs = route.query.has("subgraphs");
@@ -122,9 +152,14 @@ export function History(view: ThreadView) {
     version: thread.head,
   });
   const selected = numberIn(route, "at") || (query.before && loaded.data?.checkpoints[0]?.id) || head.checkpoint.id;
+  useEffect(() => widenTo(route, loaded.data), [loaded.data !== undefined, selected]);
   const toggle = (
     <label class="row muted">
-      <input type="checkbox" checked={subgraphs} onChange={() => replace(amend(route, { subgraphs: !subgraphs }))} />
+      <input
+        type="checkbox"
+        checked={subgraphs}
+        onChange={() => replace(amend(route, { subgraphs: !subgraphs, at: 0 }))}
+      />
       Inside subgraphs
     </label>
   );

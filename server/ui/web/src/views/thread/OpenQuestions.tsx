@@ -1,14 +1,12 @@
-import { announce } from "../../parts/states";
-import { Some } from "../../parts/Value";
-import { QuestionCard } from "../../questions/QuestionCard";
+import { QuestionList } from "../../questions/QuestionList";
+import { receipts } from "../../questions/receipts";
 import type { ThreadView } from "./context";
 
 export function OpenQuestions({ thread, head }: ThreadView) {
   return (
-    <Some items={head.questions}>
-      {(question) => (
-        <QuestionCard key={question.id} thread={thread} question={question} onSettled={({ text }) => announce(text)} />
-      )}
-    </Some>
+    <QuestionList
+      open={head.questions.map((question) => ({ thread, question }))}
+      earlier={() => receipts(thread.thread_id).filter((receipt) => !receipt.settled)}
+    />
   );
 }

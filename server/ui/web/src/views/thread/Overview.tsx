@@ -1,18 +1,13 @@
-import { useState } from "preact/hooks";
 import { apiPath } from "../../api/client";
 import type { HistoryPage, Topology } from "../../api/types";
-import { run, type Target } from "../../api/verbs";
-import { InputFields, inputOf } from "../../forms/InputFields";
 import { GraphView } from "../../graph/GraphView";
 import { lightsOf } from "../../graph/lights";
-import type { JsonObject } from "../../lib/json";
-import { useAction, useLoad } from "../../lib/load";
-import { Button, Dialog, Form, Panel } from "../../parts/basics";
-import { ErrorNotice } from "../../parts/states";
+import { useLoad } from "../../lib/load";
+import { Button, Panel } from "../../parts/basics";
 import { Tree } from "../../parts/Value";
 import type { ThreadView } from "./context";
 import { OpenQuestions } from "./OpenQuestions";
-import { StateDialog } from "./StateDialog";
+import { Trouble } from "./Trouble";
 
 function LitGraph({ view: { thread, head, live, route }, topology }: { view: ThreadView; topology: Topology }) {
   const path = apiPath(["fermata", "threads", thread.thread_id, "history"], { subgraphs: true, limit: 200 });
@@ -20,41 +15,15 @@ function LitGraph({ view: { thread, head, live, route }, topology }: { view: Thr
   return <GraphView topology={topology} lights={lightsOf(head, history, live)} route={route} />;
 }
 
-function RunDialog({
-  target,
-  topology: { fields },
-  onClose,
-}: {
-  target: Target;
-  topology: Topology;
-  onClose: () => void;
-}) {
-  const [entered, setEntered] = useState<JsonObject>({});
-  const action = useAction();
-  return (
-    <Dialog title="Run again with new input" onClose={onClose}>
-      <Form onSubmit={() => action.run(() => run(target, inputOf(fields, entered)).then(onClose))}>
-        <InputFields fields={fields} entered={entered} onChange={setEntered} />
-        <ErrorNotice error={action.error} />
-        <Button tone="primary" icon="play" disabled={action.busy}>
-          Start
-        </Button>
-      </Form>
-    </Dialog>
-  );
-}
-
 export function Overview(view: ThreadView) {
-  const { thread, head, graph, target, busy } = view;
-  const [dialog, setDialog] = useState<"run" | "edit">();
-  const close = () => setDialog(undefined);
+  const { thread, head, graph, target, busy, open } = view;
   const tools = target && (
     <>
-      <Button icon="edit" disabled={busy} onClick={() => setDialog("edit")}>
+      <Button icon="edit" disabled={busy} onClick={() => open({ dialog: "edit", at: head })}>
         Edit…
       </Button>
       {head.status === "done" && (
-        <Button icon="play" disabled={busy} onClick={() => setDialog("run")}>
+        <Button icon="play" disabled={busy} onClick={() => open({ dialog: "run" })}>
           New run…
         </Button>
       )}
@@ -65,6 +34,7 @@ export function Overview(view: ThreadView) {
     <div class={graph ? "split" : "stack wide"}>
       <div class="stack wide">
         <OpenQuestions {...view} />
+        <Trouble {...view} />
         <Panel title="State" tools={tools}>
           <Tree value={head.values} />
         </Panel>
@@ -75,8 +45,6 @@ export function Overview(view: ThreadView) {
         )}
       </div>
       {graph && <LitGraph view={view} topology={graph.topology} />}
-      {dialog === "edit" && <StateDialog verb="edit" view={view} at={head} onClose={close} />}
-      {dialog === "run" && graph && target && <RunDialog target={target} topology={graph.topology} onClose={close} />}
     </div>
   );
 }

@@ -1,17 +1,22 @@
 import { useState } from "preact/hooks";
+import { ApiError } from "../../api/client";
 import { topologyAt } from "../../api/graphs";
 import { messagesIn } from "../../api/messages";
-import type { Snapshot } from "../../api/types";
-import { edit, fork } from "../../api/verbs";
+import type { Snapshot, Field as StateField } from "../../api/types";
+import { edit, fork, type Target } from "../../api/verbs";
 import { Field } from "../../forms/Field";
+import { Form } from "../../forms/Form";
 import { MessagesEditor } from "../../forms/MessagesEditor";
-import { isConversation, type Shape, shapeOf } from "../../forms/schema";
-import { count } from "../../lib/format";
+import { isConversation, type Shape, shapeOf, strayNull } from "../../forms/schema";
+import { count, visible } from "../../lib/format";
 import { type Json, type JsonObject, member, sameJson, withMember } from "../../lib/json";
+import { forget, useKept } from "../../lib/kept";
 import { useAction } from "../../lib/load";
-import { Button, Dialog, Form } from "../../parts/basics";
-import { ErrorNotice } from "../../parts/states";
-import type { ThreadView } from "./context";
+import { go, link } from "../../lib/route";
+import { Button, Dialog } from "../../parts/basics";
+import { announce, ErrorNotice, Notice } from "../../parts/states";
+import { BranchWarning, ReachWarning, unfinishedIn } from "./Consequences";
+import type { ThreadView, Verb } from "./context";
 
 const wording = {
   edit: {
@@ -27,21 +32,19 @@ const wording = {
   fork: {
     title: "Fork from",
     submit: "Fork and run",
-    says: "This starts a new branch with your changes. Everything after this point runs again, side effects included, and asks again. The old branch is kept.",
+    says: "This starts a new branch with your changes. The old branch is kept.",
   },
   replay: {
     title: "Replay from",
     submit: "Replay",
-    says: "This starts a new branch. Everything after this point runs again, side effects included, and asks again. The old branch is kept.",
+    says: "This starts a new branch. The old branch is kept.",
   },
 };
-
-export type Verb = keyof typeof wording;
 
 /** Scalars get their own controls. The rest are edited as JSON, which loses nothing that a schema leaves out. */
 function editorShape(schema: Json | undefined): Shape {
   const shape = shapeOf(schema);
-  const scalar = ["text", "integer", "number", "choice"].includes(shape.control);
+  const scalar = ["text", "line", "integer", "number", "choice"].includes(shape.control);
   return scalar && !shape.nullable ? shape : shapeOf({});
 }
 
@@ -62,6 +65,7 @@ function FieldEditor({ name, schema, original, value, onChange, asJson }: Editor
     );
   return (
     <Field
+      path={[name]}
       label={name}
       shape={editorShape(asJson ? {} : schema)}
       required={original !== undefined}
@@ -71,59 +75,103 @@ function FieldEditor({ name, schema, original, value, onChange, asJson }: Editor
   );
 }
 
+/** A branch starts its step afresh, so it has none of the writes that the step's tasks had made. */
+function startingValues(verb: Verb, { values, stored, tasks }: Snapshot): JsonObject {
+  const writes = verb === "edit" ? [] : tasks.flatMap((task) => task.writes ?? []);
+  return writes.reduce((all, { field }) => withMember(all, field, member(stored, field)), values);
+}
+
+function refuseStrayNulls(fields: StateField[], changes: JsonObject): void {
+  const faults = fields.flatMap(({ name, schema }) => {
+    const value = member(changes, name);
+    const path = value === undefined || value === null ? undefined : strayNull(shapeOf(schema), value);
+    return path ? [{ path: [name, ...path], message: "cannot be null" }] : [];
+  });
+  if (faults.length > 0) throw new ApiError({ error: "invalid_state", message: "", faults });
+}
+
 interface Props {
   verb: Verb;
   view: ThreadView;
+  target: Target;
+  /** The thread may move on while the dialog is open, but this stays as it was. */
   at: Snapshot;
   onClose: () => void;
-  onDone?: () => void;
 }
 
-function StateForm({ verb, view: { graph, target }, at, onClose, onDone }: Props) {
-  // The thread may move on while the dialog is open, and only what the user changes is to be written.
-  const [{ values, checkpoint }] = useState(at);
-  const [edited, setEdited] = useState<JsonObject>(values);
+function StateForm({ verb, view, target, at, onClose }: Props) {
+  const { graph, head, route } = view;
+  const { checkpoint } = at;
+  const draft = ["draft", "state", target.thread, verb, String(checkpoint.id)];
+  // Only what the user changes is kept, and written.
+  const [changes = {}, setChanges] = useKept<JsonObject>(draft);
   const [asJson, setAsJson] = useState(false);
+  const [discards, setDiscards] = useState(0);
   const action = useAction();
   const fields = (graph && topologyAt(graph.topology, checkpoint)?.fields) ?? [];
-  const changes = Object.entries(edited).filter(([name, value]) => !sameJson(value, member(values, name)));
-  const update = Object.fromEntries(changes.map(([name, value]) => [name, { $set: value }]));
+  const values = startingValues(verb, at);
+  const changed = Object.keys(changes);
+  const overtaken = changed.filter((name) => !sameJson(member(values, name), member(head.values, name)));
   const runs = verb === "fork" || verb === "replay";
 
   async function submit() {
-    if (!target) return;
+    refuseStrayNulls(fields, changes);
+    const update = Object.fromEntries(Object.entries(changes).map(([name, value]) => [name, { $set: value }]));
+    let made: number | undefined;
     if (runs) await fork(target, checkpoint.id, update);
-    else await edit(target, verb === "branch" ? checkpoint.id : undefined, update);
+    else made = await edit(target, verb === "branch" ? checkpoint.id : undefined, update);
+    forget(draft);
     onClose();
-    onDone?.();
+    if (verb !== "edit") announce(runs ? "A new branch has started." : "A new branch is saved. Nothing has run yet.");
+    else announce(`The state was changed${unfinishedIn(at).length > 0 ? ", but not inside its subgraphs" : ""}.`);
+    if (verb === "edit" && route.path[2] !== "history") return;
+    const subgraphs = route.query.has("subgraphs") || checkpoint.path.length > 0;
+    go(link(["threads", target.thread, "history"], { subgraphs, at: checkpoint.path.length > 0 && made }));
+  }
+  function discard() {
+    forget(draft);
+    setDiscards(discards + 1);
   }
   return (
-    <Form onSubmit={() => action.run(submit)}>
+    <Form draft={draft} error={action.error} onSubmit={() => action.run(submit)}>
       <p class="muted">{wording[verb].says}</p>
+      {verb === "edit" ? <ReachWarning view={view} at={at} /> : <BranchWarning view={view} at={at} />}
       {verb !== "replay" &&
         fields.map(({ name, schema }) => (
           <FieldEditor
-            key={name}
+            key={`${discards} ${name}`}
             name={name}
             schema={schema}
             asJson={asJson}
             original={member(values, name)}
-            value={member(edited, name)}
-            onChange={(value) => setEdited(withMember(edited, name, value))}
+            value={member({ ...values, ...changes }, name)}
+            onChange={(value) =>
+              setChanges(withMember(changes, name, sameJson(value, member(values, name)) ? undefined : value))
+            }
           />
         ))}
       <footer class="stack">
+        {verb === "edit" && !action.busy && overtaken.length > 0 && (
+          <Notice tone="paused">
+            The thread has changed {visible(overtaken.join(", "))} since you opened this. Saving replaces that.
+          </Notice>
+        )}
         <ErrorNotice error={action.error} />
         <div class="row">
-          <Button tone="primary" disabled={action.busy || (!runs && changes.length === 0)}>
+          <Button tone="primary" disabled={action.busy || (!runs && changed.length === 0)}>
             {wording[verb].submit}
           </Button>
           {verb !== "replay" && (
+            <Button tone="quiet" onClick={() => setAsJson(!asJson)}>
+              {asJson ? "Use the form" : "Write JSON"}
+            </Button>
+          )}
+          {changed.length > 0 && (
             <>
-              <Button tone="quiet" onClick={() => setAsJson(!asJson)}>
-                {asJson ? "Use the form" : "Write JSON"}
+              <Button tone="quiet" onClick={discard}>
+                Discard
               </Button>
-              <span class="muted">{count(changes.length, "field")} changed</span>
+              <span class="muted">{count(changed.length, "field")} changed</span>
             </>
           )}
         </div>
@@ -137,7 +185,7 @@ export function StateDialog(props: Props) {
   const { title } = wording[verb];
   return (
     <Dialog title={verb === "edit" ? title : `${title} checkpoint #${at.checkpoint.id}`} onClose={onClose}>
-      <StateForm {...props} />
+      <StateForm key={`${verb} ${at.checkpoint.id}`} {...props} />
     </Dialog>
   );
 }

@@ -1,72 +1,73 @@
+import { useRef, useState } from "preact/hooks";
 import { apiPath } from "../../api/client";
 import { useGraphOf } from "../../api/graphs";
 import { useLive } from "../../api/live";
 import type { Run, Snapshot, ThreadEntry } from "../../api/types";
-import { cancel, carryOn, targetOf } from "../../api/verbs";
+import { isOver, targetOf } from "../../api/verbs";
 import { count, threadName, visible } from "../../lib/format";
-import { reloadAll, useAction, useLoad } from "../../lib/load";
-import { link, type Route, useTitle } from "../../lib/route";
-import { Button, StatusBadge, When } from "../../parts/basics";
-import { Await, Empty, ErrorNotice, Notice } from "../../parts/states";
-import { Text } from "../../parts/Text";
+import { reloadAll, useLoad } from "../../lib/load";
+import { link, type Query, type Route, useTitle } from "../../lib/route";
+import { StatusBadge, When } from "../../parts/basics";
+import { Await, Empty, Notice } from "../../parts/states";
 import { Chat, conversationField } from "./Chat";
-import type { ThreadView } from "./context";
+import type { Opened, ThreadView } from "./context";
+import { Decisions } from "./Decisions";
 import { History } from "./History";
 import { Overview } from "./Overview";
+import { RunDialog } from "./RunDialog";
+import { StateDialog } from "./StateDialog";
 import { Trace } from "./Trace";
+import { StopButton, Trouble } from "./Trouble";
 
+/** A view that has questions also places the thread's trouble, below them. */
 const views = [
-  { name: "", label: "Overview", View: Overview },
+  { name: "", label: "Overview", View: Overview, hasQuestions: true },
   { name: "history", label: "History", View: History },
   { name: "trace", label: "Trace", View: Trace },
-  { name: "chat", label: "Chat", View: Chat },
+  { name: "chat", label: "Chat", View: Chat, hasQuestions: true },
+  { name: "decisions", label: "Decisions", View: Decisions },
 ];
 
-function Trouble({ head, busy, target }: ThreadView) {
-  const action = useAction();
-  if (busy || (head.status !== "failed" && head.status !== "stopped")) return null;
-  const failed = head.status === "failed";
+/** Each tab leads back to its view as it was left. */
+function Tabs({ view, current }: { view: ThreadView; current?: string }) {
+  const queries = useRef(new Map<string | undefined, Query>()).current;
+  queries.set(current, Object.fromEntries(view.route.query));
+  const offered = views.filter(({ name }) => name !== "chat" || conversationField(view) !== undefined);
   return (
-    <>
-      <Notice tone={failed ? "failed" : undefined}>
-        <div>
-          <strong>
-            {failed ? "The last run failed." : `Stopped before ${visible(head.next.join(", ") || "the end")}.`}
-          </strong>{" "}
-          Finished work is kept, and will not run again.
-          {head.error && <Text text={head.error} />}
-        </div>
-        {target && (
-          <Button icon="play" disabled={action.busy} onClick={() => action.run(() => carryOn(target))}>
-            {failed ? "Try again" : "Continue"}
-          </Button>
-        )}
-      </Notice>
-      <ErrorNotice error={action.error} />
-    </>
+    <nav class="tabs" aria-label="Views of the thread">
+      {offered.map(({ name, label }) => (
+        <a
+          key={name}
+          href={link(
+            ["threads", view.thread.thread_id, name].filter(Boolean),
+            name === current ? {} : queries.get(name),
+          )}
+          aria-current={name === current ? "page" : undefined}
+        >
+          {label}
+        </a>
+      ))}
+    </nav>
   );
+}
+
+function Dialogs({ view, opened }: { view: ThreadView; opened?: Opened }) {
+  const { graph, target, open } = view;
+  if (!opened || !graph || !target) return null;
+  const shared = { target, onClose: () => open(undefined) };
+  if (opened.dialog === "run") return <RunDialog topology={graph.topology} {...shared} />;
+  return <StateDialog verb={opened.dialog} view={view} at={opened.at} {...shared} />;
 }
 
 function Body(view: ThreadView) {
   const { route, thread } = view;
   const waiting = view.head.questions.length;
   const current = views.find(({ name }) => name === (route.path[2] ?? ""));
-  const offered = views.filter(({ name }) => name !== "chat" || conversationField(view) !== undefined);
   return (
     <>
-      <nav class="tabs" aria-label="Views of the thread">
-        {offered.map(({ name, label }) => (
-          <a
-            key={name}
-            href={link(["threads", thread.thread_id, name].filter(Boolean))}
-            aria-current={name === current?.name ? "page" : undefined}
-          >
-            {label}
-          </a>
-        ))}
-      </nav>
-      <Trouble {...view} />
-      {waiting > 0 && (current?.name === "history" || current?.name === "trace") && (
+      <Tabs view={view} current={current?.name} />
+      {!current?.hasQuestions && <Trouble {...view} />}
+      {!current?.hasQuestions && waiting > 0 && (
         <Notice tone="paused">
           Waiting for {count(waiting, "answer")}.
           <a href={link(["threads", thread.thread_id])}>Show the {waiting === 1 ? "question" : "questions"}</a>
@@ -83,17 +84,18 @@ function Loaded({ thread, route }: { thread: ThreadEntry; route: Route }) {
   const graph = useGraphOf(thread);
   const version = `${thread.head} ${thread.status}`;
   const runs = useLoad<Run[]>(
-    graph && apiPath(["threads", id, "runs"], { limit: 20, select: "run_id,thread_id,status,error" }),
+    graph && apiPath(["threads", id, "runs"], { limit: 20, select: "run_id,thread_id,status,error,updated_at" }),
     { every: 2000, version },
   );
-  const active = runs.data?.findLast((run) => run.status === "running" || run.status === "pending");
+  const active = runs.data?.findLast((run) => !isOver(run));
   const head = useLoad<Snapshot>(thread.head > 0 ? apiPath(["fermata", "threads", id, "snapshot"]) : undefined, {
     version,
   });
   const live = useLive(active, reloadAll);
-  const stopping = useAction();
+  const [opened, open] = useState<Opened>();
   const busy = active !== undefined || thread.status === "running";
-  const view = { route, thread, graph, target: graph && targetOf(thread, graph), busy, live };
+  const target = graph && targetOf(thread, graph);
+  const view = { route, thread, graph, target, runs: runs.data ?? [], active, busy, live, open };
   return (
     <div class="page">
       <header class="title">
@@ -114,15 +116,17 @@ function Loaded({ thread, route }: { thread: ThreadEntry; route: Route }) {
         ) : (
           <StatusBadge status={busy ? "running" : thread.status} />
         )}
-        {active && (
-          <Button icon="stop" disabled={stopping.busy} onClick={() => stopping.run(() => cancel(active))}>
-            Stop
-          </Button>
-        )}
+        {active && (route.path[2] !== "chat" || thread.head === 0) && <StopButton run={active} />}
       </header>
-      <ErrorNotice error={stopping.error} />
       {thread.head > 0 ? (
-        <Await loaded={head}>{(snapshot) => <Body {...view} head={snapshot} />}</Await>
+        <Await loaded={head}>
+          {(snapshot) => (
+            <>
+              <Body {...view} head={snapshot} />
+              <Dialogs view={{ ...view, head: snapshot }} opened={opened} />
+            </>
+          )}
+        </Await>
       ) : (
         <Empty icon="clock" title={busy ? "The first run is about to start" : "Nothing has run on this thread"}>
           <p>{visible(runs.data?.[0]?.error?.message ?? "")}</p>

@@ -7,6 +7,8 @@ import { Panel } from "../../parts/basics";
 import { offsetIn, Pager } from "../../parts/Pager";
 import { Await, Empty } from "../../parts/states";
 import type { ThreadView } from "./context";
+import { Running } from "./Running";
+import { isPlumbing } from "./story";
 import { outcomeNames, TraceRow } from "./TraceRow";
 import { barsByRun, type RunBars } from "./waterfall";
 
@@ -40,7 +42,8 @@ function Totals({ runs }: { runs: RunTotals[] }) {
   );
 }
 
-function Filters({ route, runs }: { route: Route; runs: RunTotals[] }) {
+function Filters({ route, runs, folded }: { route: Route; runs: RunTotals[]; folded: number }) {
+  const all = route.query.has("all");
   const bound = (name: string) => ({
     value: route.query.get(name) ?? "",
     onChange: (event: Event) =>
@@ -64,6 +67,12 @@ function Filters({ route, runs }: { route: Route; runs: RunTotals[] }) {
           </option>
         ))}
       </select>
+      {folded > 0 && (
+        <label class="row muted">
+          <input type="checkbox" checked={all} onChange={() => replace(amend(route, { all: !all }))} />
+          Show {count(folded, "internal call")}
+        </label>
+      )}
     </search>
   );
 }
@@ -72,6 +81,7 @@ function Waterfall({ route, run, runs }: { route: Route; run: RunBars; runs: Run
   const place = runs.findIndex(({ run_id }) => run_id === run.run);
   const totals = runs[place];
   const opened = numberIn(route, "action") - 1;
+  const bars = run.bars.filter((bar) => route.query.has("all") || bar.index === opened || !isPlumbing(bar.action));
   const summary = totals && [
     absolute(totals.start),
     duration(millis(totals.end) - millis(totals.start)),
@@ -83,7 +93,7 @@ function Waterfall({ route, run, runs }: { route: Route; run: RunBars; runs: Run
       tools={<small class="muted">{summary?.filter(Boolean).join(" · ")}</small>}
       class="flush"
     >
-      {run.bars.map((bar) => (
+      {bars.map((bar) => (
         <TraceRow
           key={bar.index}
           bar={bar}
@@ -96,7 +106,7 @@ function Waterfall({ route, run, runs }: { route: Route; run: RunBars; runs: Run
   );
 }
 
-export function Trace({ route, thread }: ThreadView) {
+export function Trace({ route, thread, head }: ThreadView) {
   const [run_id, outcome] = ["run", "outcome"].map((name) => route.query.get(name) ?? "");
   const query = { run_id, outcome, limit: pageSize, offset: offsetIn(route, pageSize) };
   const loaded = useLoad<TracePage>(apiPath(["fermata", "threads", thread.thread_id, "trace"], query), {
@@ -107,8 +117,9 @@ export function Trace({ route, thread }: ThreadView) {
       {({ actions, total, runs }) => (
         <>
           <Totals runs={runs.filter((run) => !run_id || run.run_id === run_id)} />
-          <Filters route={route} runs={runs} />
-          {total === 0 && (
+          <Filters route={route} runs={runs} folded={actions.filter(isPlumbing).length} />
+          <Running head={head} />
+          {total === 0 && head.status !== "running" && (
             <Empty icon="clock" title={runs.length > 0 ? "No action matches" : "No action has ended yet"} />
           )}
           {barsByRun(actions).map((run) => (

@@ -1,9 +1,9 @@
+import { isRejection } from "../../api/messages";
 import type { Action, Outcome } from "../../api/types";
-import { absolute, duration, pathName, usageText, visible } from "../../lib/format";
-import type { JsonObject } from "../../lib/json";
-import { Notice } from "../../parts/states";
-import { Text } from "../../parts/Text";
-import { Tree } from "../../parts/Value";
+import { duration, usageText, visible } from "../../lib/format";
+import { useReveal } from "../../lib/scroll";
+import { gistOf, isToolError, messageOf, titleOf } from "./story";
+import { TraceDetails } from "./TraceDetails";
 import type { Bar, RunBars } from "./waterfall";
 
 export const outcomeNames: Record<Outcome, string> = {
@@ -17,83 +17,56 @@ export const outcomeNames: Record<Outcome, string> = {
   expired: "Expired",
 };
 
-const kindNames = { task: "node", do: "call", graph: "subgraph", ask: "question" };
-
-function Details({ action }: { action: Action }) {
-  const valueName = action.kind !== "ask" ? "result" : action.outcome === "paused" ? "question" : "answer";
-  const writes = action.writes?.map(({ op, field, key, value }, i) => [
-    `${i + 1}. ${op} ${field}${key ? `[${key}]` : ""}`,
-    value ?? null,
-  ]);
-  const facts: JsonObject = {
-    ...(action.value !== undefined && { [valueName]: action.value }),
-    ...(writes && { writes: Object.fromEntries(writes) }),
-    ...(action.notes && { notes: action.notes }),
-    where: `${pathName(action.path)}, step ${action.step}`,
-    started: absolute(action.start),
-    "idempotency key": action.key,
-  };
-  return (
-    <div class="stack details">
-      {action.error && (
-        <Notice tone="failed">
-          <Text text={action.error} />
-        </Notice>
-      )}
-      {action.outcome === "reused" && (
-        <p class="muted">This had finished before, so its record was returned and nothing ran.</p>
-      )}
-      <Tree value={facts} depth={action.writes ? 1 : 3} />
-    </div>
-  );
+/** Returns the tone and the name of an outcome that is worth a badge. */
+function badgeOf(action: Action): [tone: string, name: string] | undefined {
+  if (isToolError(action)) return isRejection(messageOf(action)) ? ["paused", "Rejected"] : ["failed", "Error"];
+  if (action.passed_on) return ["stopped", "Failed inside"];
+  if (action.outcome !== "done") return [action.outcome, outcomeNames[action.outcome] ?? action.outcome];
+  return action.kind === "ask" ? ["done", "Answered"] : undefined;
 }
 
-export function TraceRow({
-  bar,
-  run,
-  open,
-  onToggle,
-}: {
+interface Props {
   bar: Bar;
   run: RunBars;
   open: boolean;
   onToggle: () => void;
-}) {
+}
+
+export function TraceRow({ bar, run, open, onToggle }: Props) {
   const { action } = bar;
   const share = (ms: number) => `${(100 * ms) / (run.end - run.start || 1)}%`;
-  const tool = action.notes?.["gen_ai.tool.name"];
-  const answered = action.kind === "ask" && action.outcome === "done";
+  const [tone, outcome] = badgeOf(action) ?? [];
+  const error = tone === "failed" ? (action.error ?? messageOf(action)?.text) : undefined;
   return (
     <div class="action">
-      <button type="button" data-row aria-expanded={open} onClick={onToggle}>
+      <button
+        ref={useReveal<HTMLButtonElement>(open)}
+        type="button"
+        class="line"
+        data-row
+        aria-expanded={open}
+        onClick={onToggle}
+      >
         <span class="what" style={{ "--depth": Math.min(bar.depth, 8) }}>
-          <strong>{visible(action.name || kindNames[action.kind])}</strong>
-          <small class="muted">
-            {typeof tool === "string"
-              ? visible(tool)
-              : action.kind === "task"
-                ? `step ${action.step.toLocaleString("en")}`
-                : action.name && kindNames[action.kind]}
-          </small>
+          <strong>{visible(titleOf(action))}</strong>
+          <small class="muted">{visible(gistOf(action))}</small>
           {action.attempt > 1 && action.kind !== "ask" && action.outcome !== "reused" && (
             <span class="badge">attempt {action.attempt}</span>
           )}
-          {(answered || action.outcome !== "done") && (
-            <span class={`badge ${action.outcome}`}>{answered ? "Answered" : outcomeNames[action.outcome]}</span>
-          )}
+          {outcome && <span class={`badge ${tone}`}>{outcome}</span>}
         </span>
         <span class="track">
           <span
-            class={`span ${action.kind} ${action.outcome}`}
+            class={`span ${action.kind} ${tone === "failed" ? tone : action.outcome}`}
             style={{ left: share(bar.start - run.start), width: share(bar.end - bar.start) }}
           />
         </span>
         <small class="took muted">{bar.end > bar.start && duration(bar.end - bar.start)}</small>
-        <small class={`remark ${action.error ? "mistake" : "muted"}`}>
-          {visible(action.error ?? usageText(action.usage))}
+        <small class={`remark ${error ? "mistake" : "muted"}`}>
+          {visible(error?.slice(0, 200) ?? usageText(action.usage))}
         </small>
       </button>
-      {open && <Details action={action} />}
+      {open && <TraceDetails action={action} />}
     </div>
   );
 }

@@ -1,7 +1,13 @@
 import type { Live } from "../../api/live";
-import type { ServedGraph, Snapshot, ThreadEntry } from "../../api/types";
+import type { Run, ServedGraph, Snapshot, ThreadEntry } from "../../api/types";
 import type { Target } from "../../api/verbs";
 import type { Route } from "../../lib/route";
+
+/** "branch" is an edit at an earlier checkpoint. */
+export type Verb = "edit" | "branch" | "fork" | "replay";
+
+/** A dialog, with the checkpoint that it was opened at. */
+export type Opened = { dialog: Verb; at: Snapshot } | { dialog: "run" };
 
 /** What each of a thread's views is given. */
 export interface ThreadView {
@@ -12,7 +18,12 @@ export interface ThreadView {
   /** These two are missing when the server does not run the thread's graph. */
   graph?: ServedGraph;
   target?: Target;
+  /** The latest runs, newest first, and the one among them that is under way or next. */
+  runs: Run[];
+  active?: Run;
   /** A run is queued or under way. */
   busy: boolean;
   live: Live;
+  /** Dialogs belong to the page, so they outlast whatever changes behind them. */
+  open: (dialog: Opened | undefined) => void;
 }

@@ -1,0 +1,79 @@
+import type { ComponentChildren } from "preact";
+import type { Action } from "../../api/types";
+import { absolute, pathName, visible } from "../../lib/format";
+import type { JsonObject } from "../../lib/json";
+import { Notice } from "../../parts/states";
+import { Text } from "../../parts/Text";
+import { Tree } from "../../parts/Value";
+import { Bubble, parsed } from "./Bubble";
+import { messageOf, roleOf } from "./story";
+
+function Part({ title, children }: { title: string; children: ComponentChildren }) {
+  return (
+    <section class="part">
+      <h3>{title}</h3>
+      {children}
+    </section>
+  );
+}
+
+function factsOf(action: Action): JsonObject {
+  const valueName = action.kind !== "ask" ? "result" : action.outcome === "paused" ? "question" : "answer";
+  const writes = action.writes?.map(({ op, field, key, value }, i) => [
+    `${i + 1}. ${op} ${field}${key ? `[${key}]` : ""}`,
+    value ?? null,
+  ]);
+  return {
+    ...(action.item !== undefined && { item: action.item }),
+    ...(action.value !== undefined && { [valueName]: action.value }),
+    ...(writes && { writes: Object.fromEntries(writes) }),
+    ...(action.notes && { notes: action.notes }),
+    where: `${pathName(action.path)}, step ${action.step}`,
+    started: absolute(action.start),
+    "idempotency key": action.key,
+  };
+}
+
+export function TraceDetails({ action }: { action: Action }) {
+  const { error, panic } = action;
+  const [role, message] = [roleOf(action), messageOf(action)];
+  const facts = <Tree value={factsOf(action)} depth={action.writes ? 1 : 3} />;
+  return (
+    <div class="stack details">
+      {error && (
+        <Notice tone="failed">
+          <div>
+            <Text text={error} />
+            {panic && <code>{visible(`at ${panic.file}:${panic.line}, in ${panic.function}`)}</code>}
+          </div>
+        </Notice>
+      )}
+      {action.outcome === "reused" && (
+        <p class="muted">This had finished before, so its record was returned and nothing ran.</p>
+      )}
+      {action.arguments && (
+        <Part title="Arguments">
+          <Tree value={parsed(action.arguments)} depth={3} />
+        </Part>
+      )}
+      {role === "tool" && message && (
+        <Part title={message.is_error ? "Error" : "Result"}>
+          <Tree value={parsed(message.text ?? "")} depth={3} />
+        </Part>
+      )}
+      {role === "model" && message && (
+        <Part title="Reply">
+          <Bubble message={message} continues />
+        </Part>
+      )}
+      {role ? (
+        <details>
+          <summary class="muted">The record</summary>
+          {facts}
+        </details>
+      ) : (
+        facts
+      )}
+    </div>
+  );
+}
