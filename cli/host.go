@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/runs"
 	"github.com/fermata/fermata/internal/term"
 	"github.com/fermata/fermata/server"
-	"github.com/fermata/fermata/store"
 )
 
 // withGraphs completes a server's configuration with the program's graphs.
@@ -33,19 +33,6 @@ func byName(graphs []fermata.AnyGraph) map[string]fermata.AnyGraph {
 		named[graph.Name()] = graph
 	}
 	return named
-}
-
-// guest is a store as a passing command uses it, perhaps beside a real server. It
-// hides the database, so that the command neither makes the server's tables nor
-// takes over its runs and crons.
-type guest struct{ store.Store }
-
-// List leaves threads whose deadlines have passed to the real server too.
-func (g guest) List(ctx context.Context, filter store.Filter) (store.Page, error) {
-	if !filter.DueBy.IsZero() {
-		return store.Page{}, nil
-	}
-	return g.Store.List(ctx, filter)
 }
 
 // host opens a store, and starts a server for it that only this process can reach.
@@ -68,7 +55,7 @@ func (p program) host(ctx context.Context, t target, need access, log *term.Writ
 		config.Options.Interceptors = append(config.Options.Interceptors, showPanics(log))
 	}
 	// Whoever can open the store can do anything, and may keep a pager waiting.
-	config.Store, config.APIKeys, config.Authenticate = guest{config.Store}, nil, nil
+	config.Store, config.APIKeys, config.Authenticate = runs.Guest{Store: config.Store}, nil, nil
 	config.Limits = server.Limits{BodyBytes: math.MaxInt32, Depth: math.MaxInt32, Stall: 1000 * time.Hour}
 	hosted, err := server.New(ctx, config)
 	if err != nil {

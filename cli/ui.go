@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fermata/fermata/internal/runs"
 	"github.com/fermata/fermata/internal/term"
 	"github.com/fermata/fermata/server"
 )
@@ -46,7 +47,7 @@ beside a server on the same store. With --server, print the address of that serv
 		if err != nil {
 			return err
 		}
-		config := server.Config{Store: guest{opened}, Logger: quietLogger(term.NewWriter(cmd.ErrOrStderr()))}
+		config := server.Config{Store: runs.Guest{Store: opened}, Logger: quietLogger(term.NewWriter(cmd.ErrOrStderr()))}
 		return errors.Join(listenAndServe(cmd, config, addr, announce), opened.Close())
 	}
 	return cmd

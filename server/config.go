@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"reflect"
 	"strings"
 	"time"
 
@@ -15,8 +14,11 @@ import (
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/runs"
 	"github.com/fermata/fermata/recall"
+	"github.com/fermata/fermata/runner"
 	"github.com/fermata/fermata/server/internal/core"
+	"github.com/fermata/fermata/server/internal/queue"
 	"github.com/fermata/fermata/server/internal/webhook"
 	"github.com/fermata/fermata/store"
 )
@@ -30,7 +32,8 @@ type Config struct {
 	// the list of MCP tools and on A2A cards.
 	Descriptions map[string]string
 	// Store keeps the threads. On SQLite and PostgreSQL it also keeps the runs,
-	// assistants and crons; with any other store those are kept in memory.
+	// assistants and crons, through any wrapper with the method Unwrap() store.Store.
+	// With any other store those are kept in memory.
 	Store store.Store
 	// Memory configures the long-term memory that the /store routes reach. Give
 	// it the Embedder that the graphs use.
@@ -79,6 +82,9 @@ type Config struct {
 	ThreadTTL time.Duration
 
 	Limits Limits
+	// Limit, if set, is asked as each run is accepted for a limit of its own, such as one
+	// for each customer or for each system that runs call. It holds across replicas.
+	Limit func(Run) runner.Limit
 }
 
 // Limits bound what clients can make a server do. Zero means the default.
@@ -90,6 +96,9 @@ type Limits struct {
 	// Running is how many runs of each graph one replica executes at once. The
 	// default, and on PostgreSQL the most, is 10,000.
 	Running int
+	// RunningPerCaller is how many runs on one caller's threads execute at once, on all
+	// replicas together. The default is no limit.
+	RunningPerCaller int
 	// Pending is about how many runs may wait to start. The default is 100,000.
 	Pending int
 	// RunsPerThread is how many unfinished runs a thread may have. The default is 100.
@@ -109,13 +118,14 @@ func (c Config) withDefaults() Config {
 	c.Options.LeaseTTL = cmp.Or(c.Options.LeaseTTL, journal.DefaultLeaseTTL)
 	c.StreamTTL = cmp.Or(c.StreamTTL, 10*time.Minute)
 	c.Limits = Limits{
-		BodyBytes:     cmp.Or(c.Limits.BodyBytes, 8<<20),
-		Depth:         cmp.Or(c.Limits.Depth, 100),
-		Running:       cmp.Or(c.Limits.Running, 10_000),
-		Pending:       cmp.Or(c.Limits.Pending, 100_000),
-		RunsPerThread: cmp.Or(c.Limits.RunsPerThread, 100),
-		StreamBytes:   cmp.Or(c.Limits.StreamBytes, 64<<20),
-		Stall:         cmp.Or(c.Limits.Stall, 30*time.Second),
+		BodyBytes:        cmp.Or(c.Limits.BodyBytes, 8<<20),
+		Depth:            cmp.Or(c.Limits.Depth, 100),
+		Running:          cmp.Or(c.Limits.Running, 10_000),
+		RunningPerCaller: c.Limits.RunningPerCaller,
+		Pending:          cmp.Or(c.Limits.Pending, 100_000),
+		RunsPerThread:    cmp.Or(c.Limits.RunsPerThread, 100),
+		StreamBytes:      cmp.Or(c.Limits.StreamBytes, 64<<20),
+		Stall:            cmp.Or(c.Limits.Stall, 30*time.Second),
 	}
 	return c
 }
@@ -125,17 +135,7 @@ func (c Config) validate() error {
 	if c.Store == nil {
 		problems = append(problems, errors.New("there is no Store; memory.New makes one that needs no set-up"))
 	}
-	named := map[string]bool{}
-	for i, graph := range c.Graphs {
-		switch {
-		case graph == nil || reflect.ValueOf(graph).IsZero():
-			problems = append(problems, fmt.Errorf("graph %d of Config.Graphs is not a compiled graph", i+1))
-		case named[graph.Name()]:
-			problems = append(problems, fmt.Errorf("two graphs are called %q; rename one", graph.Name()))
-		default:
-			named[graph.Name()] = true
-		}
-	}
+	problems = append(problems, runs.CheckGraphs(c.Graphs)...)
 	for _, key := range c.APIKeys {
 		if strings.TrimSpace(key) == "" {
 			problems = append(problems, errors.New("one of the APIKeys is empty"))
@@ -147,7 +147,7 @@ func (c Config) validate() error {
 		}
 	}
 	l := c.Limits
-	if min(l.BodyBytes, l.Depth, l.Running, l.Pending, l.RunsPerThread, l.StreamBytes) < 0 ||
+	if min(l.BodyBytes, l.Depth, l.Running, l.RunningPerCaller, l.Pending, l.RunsPerThread, l.StreamBytes) < 0 ||
 		min(l.Stall, c.StreamTTL, c.ThreadTTL, c.Options.LeaseTTL) < 0 {
 		problems = append(problems, errors.New("a limit or a time is negative"))
 	}
@@ -156,13 +156,21 @@ func (c Config) validate() error {
 
 // core returns the part of the configuration that is not about HTTP.
 func (c Config) core(webhooks webhook.AllowList) core.Config {
+	var limit func(*queue.Run) (string, int)
+	if c.Limit != nil {
+		limit = func(run *queue.Run) (string, int) {
+			chosen := c.Limit(runOf(run))
+			return chosen.Key, chosen.Running
+		}
+	}
 	return core.Config{
-		Descriptions: c.Descriptions,
-		Graphs:       c.Graphs, Store: c.Store, Memory: c.Memory, Options: c.Options, BundleApprovals: c.BundleApprovals, Logger: c.Logger,
+		Descriptions: c.Descriptions, Limit: limit,
+		Graphs: c.Graphs, Store: c.Store, Memory: c.Memory, Options: c.Options, BundleApprovals: c.BundleApprovals, Logger: c.Logger,
 		Meter:    c.MeterProvider.Meter("github.com/fermata/fermata/server"),
 		Webhooks: webhooks, WebhookSecret: c.WebhookSecret, StreamTTL: c.StreamTTL, ThreadTTL: c.ThreadTTL,
 		Limits: core.Limits{
-			Running: c.Limits.Running, Pending: c.Limits.Pending, RunsPerThread: c.Limits.RunsPerThread, StreamBytes: c.Limits.StreamBytes,
+			Running: c.Limits.Running, RunningPerCaller: c.Limits.RunningPerCaller,
+			Pending: c.Limits.Pending, RunsPerThread: c.Limits.RunsPerThread, StreamBytes: c.Limits.StreamBytes,
 		},
 	}
 }

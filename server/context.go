@@ -6,6 +6,7 @@ import (
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/server/internal/core"
+	"github.com/fermata/fermata/server/internal/queue"
 )
 
 // Run is what a node can learn about the run that it is in.
@@ -27,10 +28,14 @@ func CurrentRun(ctx context.Context) (Run, bool) {
 	if !ok {
 		return Run{}, false
 	}
+	return runOf(run), true
+}
+
+func runOf(run *queue.Run) Run {
 	r := run.Request
 	return Run{
 		ID: run.ID, Thread: run.Thread, Assistant: r.AssistantID, Graph: run.Graph, Caller: Caller(core.CallerOf(run)),
 		Configurable: fermata.Values(r.Config.Child("configurable")), Context: maps.Clone(fermata.Values(r.Context)),
 		Metadata: maps.Clone(fermata.Values(r.Metadata)),
-	}, true
+	}
 }

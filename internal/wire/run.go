@@ -40,8 +40,10 @@ type Run struct {
 	Metadata    Object `json:"metadata"`
 	Strategy    string `json:"multitask_strategy"`
 	// Kwargs is what was asked for.
-	Kwargs    RunCreate `json:"kwargs"`
-	Error     *Error    `json:"error,omitempty"`
+	Kwargs RunCreate `json:"kwargs"`
+	Error  *Error    `json:"error,omitempty"`
+	// Reason, which only Fermata gives, says why a pending run has been put off.
+	Reason    string    `json:"reason,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 	UpdatedAt time.Time `json:"updated_at"`
 }

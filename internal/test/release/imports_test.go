@@ -36,7 +36,7 @@ func TestTheRootPackageLinksNoDriverSDKOrServer(t *testing.T) {
 // layer places a public package. One may depend only on its own layer or a lower one.
 func layer(pkg string) (int, bool) {
 	top, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(pkg, module), "/"), "/")
-	at := slices.Index([]string{"store", "recall", "", "fermatatest", "telemetry", "llm", "agent", "remote", "server", "cli", "cmd"}, top)
+	at := slices.Index([]string{"store", "recall", "", "fermatatest", "telemetry", "llm", "agent", "remote", "runner", "server", "cli", "cmd"}, top)
 	return at, at >= 0 && strings.HasPrefix(pkg, module)
 }
 

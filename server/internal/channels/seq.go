@@ -1,6 +1,6 @@
 package channels
 
-import "github.com/fermata/fermata/server/internal/queue"
+import "github.com/fermata/fermata/internal/runs"
 
 // A seq must fit the 53 bits of a JavaScript number. From the top it holds the
 // run's turn on its thread, the attempt, the place in the log, and room for the
@@ -23,7 +23,7 @@ func TurnOf(seq int64) int64 { return seq >> turnBits }
 
 // firstSeq leaves room before the first entry of all, for the start of the run.
 func firstSeq(turn, logID int64) int64 {
-	attempt, index := queue.SplitEventID(logID)
+	attempt, index := runs.SplitEventID(logID)
 	return Before(turn) + min(attempt, ending-1)<<attemptBits + (index+1)<<spareBits
 }
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fermata/fermata/internal/runs"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/internal/wire/chat"
-	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/server/internal/queue"
 )
 
@@ -53,7 +53,7 @@ func (t *Teller) Start() {
 }
 
 // Entry tells one entry of the log.
-func (t *Teller) Entry(entry ledger.Event) {
+func (t *Teller) Entry(entry runs.Event) {
 	t.next = max(t.next, firstSeq(t.turn, entry.ID))
 	parts := strings.Split(entry.Name, "|")
 	mode, ns := parts[0], parts[1:]

@@ -8,23 +8,23 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/fermata/fermata/internal/runs"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/internal/wire/chat"
 	"github.com/fermata/fermata/llm"
-	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/server/internal/queue"
 )
 
 // logOf logs the chunks as the node "model" would.
-func logOf(chunks ...llm.Chunk) (log []ledger.Event) {
+func logOf(chunks ...llm.Chunk) (log []runs.Event) {
 	for i, chunk := range chunks {
 		pair := []any{chat.EncodeChunk(chunk), wire.MessageOrigin{Node: "model", TaskNS: "model:1"}}
-		log = append(log, ledger.Event{ID: int64(i), Name: wire.ModeMessages, Data: wire.Raw(pair)})
+		log = append(log, runs.Event{ID: int64(i), Name: wire.ModeMessages, Data: wire.Raw(pair)})
 	}
 	return log
 }
 
-func told(log []ledger.Event, outcome queue.Outcome) (events []Event) {
+func told(log []runs.Event, outcome queue.Outcome) (events []Event) {
 	teller := NewTeller(&queue.Run{}, 1, func(event Event) { events = append(events, event) })
 	teller.Start()
 	for _, entry := range log {
@@ -85,9 +85,9 @@ func TestLongArgumentsCostLinearSpace(t *testing.T) {
 }
 
 func TestNumbersSurviveATrimmedLogAndATakeover(t *testing.T) {
-	var log []ledger.Event
+	var log []runs.Event
 	for _, id := range []int64{0, 1, 2, 1_000_000_000, 1_000_000_001} {
-		log = append(log, ledger.Event{ID: id, Name: wire.ModeValues, Data: json.RawMessage(`{}`)})
+		log = append(log, runs.Event{ID: id, Name: wire.ModeValues, Data: json.RawMessage(`{}`)})
 	}
 	whole := told(log, queue.Outcome{})
 	for i, event := range whole[1:] {
@@ -103,7 +103,7 @@ func TestNumbersSurviveATrimmedLogAndATakeover(t *testing.T) {
 func TestNamedCustomEvents(t *testing.T) {
 	var got []string
 	for _, value := range []string{`{"name":"a","payload":1}`, `{"name":"b","payload":2}`, `{"name":"a"}`} {
-		event := told([]ledger.Event{{Name: wire.ModeCustom, Data: json.RawMessage(value)}}, queue.Outcome{})[1]
+		event := told([]runs.Event{{Name: wire.ModeCustom, Data: json.RawMessage(value)}}, queue.Outcome{})[1]
 		if !event.Matches(wire.Subscription{Channels: []string{"custom"}}) {
 			t.Errorf("%s is not on the custom channel", value)
 		}

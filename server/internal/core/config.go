@@ -8,6 +8,7 @@ import (
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/recall"
+	"github.com/fermata/fermata/server/internal/queue"
 	"github.com/fermata/fermata/server/internal/webhook"
 	"github.com/fermata/fermata/store"
 )
@@ -29,9 +30,11 @@ type Config struct {
 
 	StreamTTL, ThreadTTL time.Duration
 	Limits               Limits
+	// Limit, unless nil, returns the key and the size of a run's own limit.
+	Limit func(*queue.Run) (key string, running int)
 }
 
 // Limits bound the work that callers can queue.
 type Limits struct {
-	Running, Pending, RunsPerThread, StreamBytes int
+	Running, RunningPerCaller, Pending, RunsPerThread, StreamBytes int
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/engine/schema"
+	"github.com/fermata/fermata/internal/runs"
 	"github.com/fermata/fermata/internal/wire"
-	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/store"
 )
 
@@ -39,6 +39,9 @@ func (s *Service) Explain(ctx context.Context, err error) *wire.Error {
 		return known
 	}
 	s.Config.Logger.ErrorContext(ctx, "request failed", "error", err)
+	if errors.Is(err, runs.ErrUnavailable) {
+		return wire.Errorf(wire.CodeUnavailable, "the store does not answer; try again")
+	}
 	return wire.Errorf(wire.CodeInternal, "the server could not do this; its log says why")
 }
 
@@ -51,6 +54,8 @@ var refusals = []struct {
 	{fermata.ErrInvalidAnswer, wire.CodeInvalidAnswer},
 	{fermata.ErrExpired, wire.CodeDeadlinePassed},
 	{fermata.ErrIncompatible, wire.CodeIncompatible},
+	{fermata.ErrUnfinished, wire.CodeConflict},
+	{store.ErrMailboxFull, wire.CodeQueueFull},
 	{fermata.ErrExists, wire.CodeExists},
 	{fermata.ErrMisuse, wire.CodeInvalid},
 	{store.ErrBusy, wire.CodeBusy},
@@ -59,7 +64,6 @@ var refusals = []struct {
 	{store.ErrNewerFormat, wire.CodeIncompatible},
 	{store.ErrNotFound, wire.CodeNotFound},
 	{store.ErrClosed, wire.CodeUnavailable},
-	{ledger.ErrNotFound, wire.CodeNotFound},
 }
 
 // Classify returns nil for an error that is no fault of the request or the graph.

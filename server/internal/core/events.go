@@ -147,7 +147,3 @@ type PausedEvent struct {
 	Outcome       queue.Outcome
 	State         fermata.Values
 }
-
-func (w *EventWriter) paused(outcome queue.Outcome, last Snapshot) {
-	w.write(PausedEvent{Outcome: outcome, State: last.State})
-}

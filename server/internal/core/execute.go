@@ -5,163 +5,91 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
-	"time"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/runs"
 	"github.com/fermata/fermata/internal/wire"
-	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/server/internal/queue"
+	"github.com/fermata/fermata/server/internal/webhook"
 	"github.com/fermata/fermata/store"
 )
 
-// executor is the server as its queue sees it.
-type executor struct{ *Service }
+// host is the server as its queue sees it.
+type host struct{ *Service }
 
-// maxTries is how often a run is executed while the store fails under it.
-const maxTries = 5
-
-// Execute implements [queue.Executor].
-func (e executor) Execute(ctx context.Context, run *queue.Run, log *queue.Log) (outcome queue.Outcome) {
+// Execute implements [runs.Host].
+func (h host) Execute(ctx context.Context, attempt *runs.Attempt) (runs.Outcome, error) {
+	if attempt.Run.IsTask() {
+		return runs.Outcome{}, h.deliver(ctx, attempt.Run)
+	}
+	run, err := h.Queue.Decode(attempt.Run)
+	if err != nil {
+		return runs.Outcome{}, err
+	}
 	ctx = runContext(ctx, run)
-	logger := e.Config.Logger
-	defer func() {
-		// Nodes' panics are caught below. This is for a value that panics when it is emitted.
-		if value := recover(); value != nil {
-			logger.ErrorContext(ctx, "run panicked", "run", run.ID, "panic", value, "stack", string(debug.Stack()))
-			outcome = queue.Outcome{Status: wire.RunError, Error: wire.Errorf(wire.CodeInternal, "the run panicked; the server's log says where")}
-		}
-	}()
-	outcome, err := e.execute(ctx, run, log)
-	switch {
-	case err == nil:
-		outcome.Status = wire.RunSuccess
-		logger.DebugContext(ctx, "run ended", "run", run.ID, "thread", run.Thread, "open", len(outcome.Interrupts))
-	case ctx.Err() != nil:
-		outcome.Status = wire.RunInterrupted
-	case (errors.Is(err, store.ErrLeaseLost) || Classify(err) == nil) && run.Attempt-run.Crashes < maxTries:
-		logger.WarnContext(ctx, "run was cut short; trying again", "run", run.ID, "thread", run.Thread, "error", err)
-		sleep(ctx, time.Duration(run.Attempt-run.Crashes)*e.Queue.Tick())
-		outcome.Again = true
-	default:
-		logger.WarnContext(ctx, "run failed", "run", run.ID, "thread", run.Thread, "error", err)
-		outcome.Status, outcome.Error = wire.RunError, e.Explain(ctx, err)
-	}
-	return outcome
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
-
-func (e executor) execute(ctx context.Context, run *queue.Run, log *queue.Log) (queue.Outcome, error) {
-	graph, err := e.FindGraph(run.Graph)
-	if err != nil {
-		return queue.Outcome{}, err
-	}
-	thread, err := e.threadOf(ctx, run)
-	if err != nil {
-		return queue.Outcome{}, err
-	}
-	options, err := optionsOf(run.Request)
-	if err != nil {
-		return queue.Outcome{}, err
-	}
-	// The lease of a worker that died, or of an edit, may still have to end.
-	options.RunID, options.Wait, options.Abandon = run.ID, true, true
-	v := e.view(graph, run.Thread)
-	d := &driver{run: run, graph: graph, thread: graph.Thread(e.Store, run.Thread).With(options)}
+	attempt.Check = func(thread store.Thread) error { return checkThread(run, thread) }
+	graph := h.Graphs[run.Graph]
+	v := h.view(graph, run.Thread)
+	var observe func(fermata.Event)
 	if len(run.Request.StreamMode) > 0 {
-		d.events = e.newEventWriter(ctx, v, run, log)
+		observe = h.newEventWriter(ctx, v, run, attempt.Log).write
 	}
 
 	var last Snapshot
-	if run.Deadline.IsZero() || run.Attempt > 1 || isDue(thread, run.AsOf) {
-		last, err = d.drive(ctx, thread)
-	} else { // the question was answered in time after all
-		last, err = v.State(ctx)
+	command, err := v.commandOf(ctx, graph, run)
+	if err == nil {
+		last, err = attempt.Do(ctx, command, observe)
 	}
-	open := InterruptsOf(last.Interrupts)
-	outcome := queue.Outcome{Checkpoint: int64(last.Checkpoint.ID), Interrupts: v.Bundler(open)(open)}
-	if last.Status != "" {
+	ended, open := runs.OutcomeOf(last, err), InterruptsOf(last.Interrupts)
+	outcome := queue.Outcome{Checkpoint: int64(ended.Checkpoint), Paused: ended.Paused, Interrupts: v.Bundler(open)(open)}
+	if err != nil {
+		outcome.Error = Classify(err)
+	}
+	if last.Status != "" && needsValues(run) {
 		outcome.Values = v.Values(last)
 	}
-	if outcome.Paused = err == nil && last.Status != fermata.StatusDone; outcome.Paused && d.events != nil {
-		d.events.paused(outcome, last)
+	if outcome.Paused && observe != nil {
+		observe(PausedEvent{Outcome: outcome, State: last.State})
 	}
-	return outcome, err
+	return outcome.Encode(run, ended), err
 }
 
-func isDue(thread store.Thread, at time.Time) bool {
-	return !thread.Deadline.IsZero() && !thread.Deadline.After(at)
+// needsValues reports whether anyone is sure to want a run's last values, which on a
+// long thread cost more than the run.
+func needsValues(run *queue.Run) bool {
+	return run.Awaited || run.Temporary || run.Request.Webhook != ""
 }
 
-// threadOf makes sure that the thread has not been deleted, and perhaps made again by another caller.
-func (e executor) threadOf(ctx context.Context, run *queue.Run) (store.Thread, error) {
-	if run.Temporary {
-		return store.Thread{}, nil
+// checkThread makes sure that a run's thread has not been deleted, and perhaps made again by another caller.
+func checkThread(run *queue.Run, thread store.Thread) error {
+	if run.Temporary || run.Command != nil || !thread.Created.IsZero() && OwnerOf(thread) == run.Owner {
+		return nil
 	}
-	thread, err := e.Store.Get(ctx, run.Thread)
-	if errors.Is(err, store.ErrNotFound) || err == nil && OwnerOf(thread) != run.Owner {
-		return thread, fmt.Errorf("thread %q: %w", run.Thread, store.ErrNotFound)
-	}
-	return thread, err
+	return fmt.Errorf("thread %q: %w", run.Thread, store.ErrNotFound)
 }
 
-// Undo implements [queue.Executor]. A run may have been several verbs, each of which is rolled back.
-func (e executor) Undo(ctx context.Context, run *queue.Run) error {
-	graph, err := e.FindGraph(run.Graph)
+// Announce implements [runs.Host].
+func (h host) Announce(ended *runs.Run) (runs.Spec, bool) {
+	run, err := h.Queue.Decode(ended)
 	if err != nil {
-		return err
-	}
-	thread := graph.Thread(e.Store, run.Thread).With(fermata.Options{Wait: true})
-	for err == nil {
-		_, err = thread.Rollback(ctx, run.ID)
-	}
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	}
-	if refusal := Classify(err); refusal != nil {
-		return refusal
-	}
-	return err
-}
-
-// Announce implements [queue.Executor].
-func (e executor) Announce(run *queue.Run) []ledger.Write {
-	if run.Request.Webhook == "" {
-		return nil
+		h.Config.Logger.Error("could not make a run's webhook", "run", ended.ID, "error", err)
+		return runs.Spec{}, false
 	}
 	body := wire.Webhook{Run: run.Wire(), Values: run.Outcome.Values, Interrupts: run.Outcome.Interrupts}
 	id := DerivedID("webhook", run.ID, run.Created.String()) // a keyed run's ID can come again once it is deleted
-	return []ledger.Write{e.webhooks.Post(id, run.Request.Webhook, wire.Raw(body))}
+	return webhook.Task(id, run.Request.Webhook, wire.Raw(body)), true
 }
 
-// Cleanup implements [queue.Executor].
-func (e executor) Cleanup(ctx context.Context, run *queue.Run) error {
-	if run.Request.Webhook != "" {
-		e.webhooks.Wake()
-	}
-	if !run.Temporary {
-		return nil
-	}
-	thread, err := e.Store.Get(ctx, run.Thread)
-	if err == nil && thread.Created.After(run.Updated) {
-		// Unless clocks differ, someone has made a thread of their own with this ID since.
-		if last, err := fermata.Inspect(e.Store, run.Thread).State(ctx); err != nil || last.RunID != run.ID {
+// deliver sends a webhook, unless its thread has been deleted since.
+func (h host) deliver(ctx context.Context, task *runs.Run) error {
+	if !task.Temporary {
+		if _, err := h.Store.Get(ctx, task.Thread); errors.Is(err, store.ErrNotFound) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}
-	if err == nil {
-		err = fermata.Delete(ctx, e.Store, run.Thread)
-	}
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	}
-	return err
+	return h.webhooks.Deliver(ctx, task, h.Queue.Tick())
 }
 
 // Result is the reply to those who wait for a run. It fails only if the store does,
@@ -191,7 +119,10 @@ func WithInterrupts(outcome queue.Outcome) wire.Object {
 }
 
 func (s *Service) valuesAfter(ctx context.Context, run *queue.Run) (wire.Object, error) {
-	thread, err := executor{s}.threadOf(ctx, run)
+	thread, err := s.Store.Get(ctx, run.Thread)
+	if err == nil {
+		err = checkThread(run, thread)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fermata/fermata/server/internal/ledger"
+	"github.com/fermata/fermata/internal/runs"
 	"github.com/fermata/fermata/server/internal/queue"
 )
 
@@ -19,7 +19,7 @@ type Follower struct {
 	run      string
 	unpacker unpacker
 	// pending are read from the log and not yet returned.
-	pending []ledger.Event
+	pending []runs.Event
 	// lenient lets events be passed over until one can be unpacked.
 	lenient bool
 }
@@ -34,7 +34,7 @@ func (f *Follower) Close() { f.log.Close() }
 
 // Next returns more events, or else the run once it has ended and all its events
 // have been returned, or else nothing at the next tick. It returns at most one large state at a time.
-func (f *Follower) Next(ctx context.Context, tick <-chan time.Time) ([]ledger.Event, *queue.Run, error) {
+func (f *Follower) Next(ctx context.Context, tick <-chan time.Time) ([]runs.Event, *queue.Run, error) {
 	for {
 		if len(f.pending) == 0 {
 			events, ended, err := f.log.Next(ctx, tick)
@@ -53,7 +53,7 @@ func (f *Follower) Next(ctx context.Context, tick <-chan time.Time) ([]ledger.Ev
 		switch event, err := f.unpack(ctx, events[0]); {
 		case err == nil:
 			f.lenient = false
-			return []ledger.Event{event}, nil, nil
+			return []runs.Event{event}, nil, nil
 		case !errors.Is(err, errNoBase):
 			return nil, nil, err
 		case !f.lenient:
@@ -62,9 +62,9 @@ func (f *Follower) Next(ctx context.Context, tick <-chan time.Time) ([]ledger.Ev
 	}
 }
 
-func isPacked(event ledger.Event) bool { return strings.HasPrefix(event.Name, packedMark) }
+func isPacked(event runs.Event) bool { return strings.HasPrefix(event.Name, packedMark) }
 
-func (f *Follower) unpack(ctx context.Context, event ledger.Event) (ledger.Event, error) {
+func (f *Follower) unpack(ctx context.Context, event runs.Event) (runs.Event, error) {
 	var p packed
 	if err := json.Unmarshal(event.Data, &p); err != nil {
 		return event, err

@@ -21,14 +21,21 @@ type Receipt struct {
 	// Until is when a try that has not ended counts as dead.
 	Until   time.Time `json:"until"`
 	Expires time.Time `json:"expires"`
+	// Thread is the one that the reply may tell of, and that it is deleted with.
+	Thread string `json:"thread,omitempty"`
 }
 
 // Index implements [ledger.Record].
-func (r *Receipt) Index() ledger.Index { return ledger.Index{ID: r.ID, Due: r.Expires} }
+func (r *Receipt) Index() ledger.Index {
+	return ledger.Index{ID: r.ID, Parent: r.Thread, Due: r.Expires}
+}
 
 // Pause waits a moment for another request to finish.
 func Pause(ctx context.Context) error {
-	sleep(ctx, 20*time.Millisecond)
+	select {
+	case <-time.After(20 * time.Millisecond):
+	case <-ctx.Done():
+	}
 	return ctx.Err()
 }
 

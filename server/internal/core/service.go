@@ -9,13 +9,10 @@ package core
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
-
+	"github.com/fermata/fermata/internal/runs"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/server/internal/queue"
@@ -36,10 +33,11 @@ type Service struct {
 	Crons      ledger.Table[*CronJob]
 	Receipts   ledger.Table[*Receipt]
 
-	backend  backend
-	webhooks *webhook.Sender
-	expiries ledger.Table[*expiry]
-	shutdown func(context.Context) error
+	// closeLedger frees what the ledger holds of the queue's connections.
+	closeLedger func() error
+	webhooks    *webhook.Sender
+	expiries    ledger.Table[*expiry]
+	shutdown    func(context.Context) error
 
 	// Dialects add to these before Start.
 	modes    map[string]Mode
@@ -48,40 +46,70 @@ type Service struct {
 
 // Open makes a service that does no work until [Service.Start]. Runs see the values of ctx.
 func Open(ctx context.Context, config Config) (_ *Service, err error) {
-	s := &Service{Config: config, Store: config.Store, Graphs: map[string]*Graph{}, modes: map[string]Mode{}}
+	s := &Service{Config: config, Graphs: map[string]*Graph{}, modes: map[string]Mode{}, closeLedger: func() error { return nil }}
+	s.Queue = &queue.Queue{Graphs: map[string]string{}}
 	for _, graph := range config.Graphs {
-		s.Graphs[graph.Name()] = newServedGraph(graph.JSON().With(config.Options))
+		served := newServedGraph(graph.JSON().With(config.Options))
+		s.Graphs[graph.Name()], s.Queue.Graphs[graph.Name()] = served, served.AssistantID
 	}
-	worker, graphs := uuid.NewString(), slices.Sorted(maps.Keys(s.Graphs))
-	if s.backend, err = openBackend(ctx, config, worker, graphs); err != nil {
+	s.webhooks = webhook.NewSender(config.Webhooks, config.WebhookSecret, config.Logger)
+	limits := config.Limits
+	s.Queue.Queue, err = runs.Open(ctx, runs.Config{
+		Store: config.Store, Graphs: config.Graphs, Options: config.Options, Host: host{s}, Dialect: queue.Dialect,
+		Logger: config.Logger, Meter: config.Meter, EventTTL: config.StreamTTL,
+		Limits: runs.Limits{
+			Running: limits.Running, RunningPerOwner: limits.RunningPerCaller,
+			Pending: limits.Pending, PerThread: limits.RunsPerThread, LogBytes: limits.StreamBytes,
+		},
+	})
+	if err != nil {
 		return nil, err
 	}
-	s.Ledger = s.backend.ledger
+	s.Store = s.Queue.Store
+	if err := s.openLedger(ctx); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
 	s.Assistants = ledger.Table[*Assistant]{Ledger: s.Ledger, Kind: "assistant"}
 	s.Versions = ledger.Table[*AssistantVersion]{Ledger: s.Ledger, Kind: "assistant_version"}
 	s.Crons = ledger.Table[*CronJob]{Ledger: s.Ledger, Kind: "cron"}
 	s.expiries = ledger.Table[*expiry]{Ledger: s.Ledger, Kind: "expiry"}
 	s.Receipts = ledger.Table[*Receipt]{Ledger: s.Ledger, Kind: "receipt"}
-	s.Queue = queue.New(ctx, queue.Config{
-		Ledger: s.Ledger, Transport: s.backend.transport, Executor: executor{s}, Logger: config.Logger,
-		Worker: worker, Graphs: graphs, Silence: config.Options.LeaseTTL, EventTTL: config.StreamTTL,
-		MaxPending: config.Limits.Pending, MaxPerThread: config.Limits.RunsPerThread, MaxLogBytes: config.Limits.StreamBytes,
-	})
-	s.webhooks = webhook.NewSender(webhook.Config{
-		Ledger: s.Ledger, Allow: config.Webhooks, Secret: []byte(config.WebhookSecret), Logger: config.Logger, Tick: s.Queue.Tick(),
-	})
 	return s, nil
+}
+
+// openLedger keeps the server's own records where the queue keeps its runs.
+func (s *Service) openLedger(ctx context.Context) error {
+	var records *ledger.SQL
+	var err error
+	switch q := s.Queue; {
+	case q.Pool != nil:
+		records, err = ledger.OpenPostgres(ctx, q.Pool, q.Schema, q.Patience())
+	case q.DB != nil:
+		records, err = ledger.OpenSQLite(ctx, q.DB)
+	default:
+		s.Ledger = ledger.NewMemory()
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	s.Ledger, s.closeLedger = records, records.Close
+	return s.Queue.Upgrade(ctx, records)
+}
+
+func (s *Service) close() error {
+	defer s.webhooks.Close()
+	return errors.Join(s.closeLedger(), s.Queue.Close())
 }
 
 // Start begins the background work. If it fails, the service is closed.
 func (s *Service) Start(ctx context.Context) error {
 	err := s.seedAssistants(ctx)
 	if err == nil {
-		err = s.Queue.Start(ctx)
+		err = s.Queue.Start()
 	}
 	if err != nil {
-		s.backend.close()
-		return err
+		return errors.Join(err, s.close())
 	}
 	s.shutdown = s.startChores(context.WithoutCancel(ctx))
 	return nil
@@ -97,10 +125,9 @@ func (s *Service) Ready(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	_, threads := s.Store.Get(ctx, "ready")
-	_, runs := s.Queue.Get(ctx, "ready")
-	if threads != nil && !errors.Is(threads, store.ErrNotFound) || !errors.Is(runs, ledger.ErrNotFound) {
-		return wire.Errorf(wire.CodeUnavailable, "the store does not answer")
+	if err := s.Queue.Ready(ctx); err != nil {
+		s.Config.Logger.WarnContext(ctx, "the server is not ready", "error", err)
+		return wire.Errorf(wire.CodeUnavailable, "the store does not answer, or takes no writes")
 	}
 	return nil
 }
@@ -108,30 +135,22 @@ func (s *Service) Ready(ctx context.Context) error {
 // startChores starts the periodic work, and returns the function that stops everything.
 func (s *Service) startChores(base context.Context) (shutdown func(context.Context) error) {
 	var (
-		chores, sending    sync.WaitGroup
+		chores             sync.WaitGroup
 		choreCtx, endChore = context.WithCancel(base)
-		sendCtx, abortSend = context.WithCancel(base)
-		stopSending        = make(chan struct{})
 		once               sync.Once
 		result             error
 	)
 	if len(s.Graphs) > 0 {
 		chores.Go(func() { s.repeat(choreCtx, "fire crons", s.fireCrons) })
-		chores.Go(func() { s.repeat(choreCtx, "apply deadlines", s.applyDeadlines) })
 		chores.Go(func() { s.repeat(choreCtx, "expire threads", s.expireThreads) })
 		chores.Go(func() { s.repeat(choreCtx, "expire idempotency keys", s.expireReceipts) })
-		sending.Go(func() { s.webhooks.Run(sendCtx, stopSending) })
 	}
 	return func(ctx context.Context) error {
 		once.Do(func() {
-			defer abortSend()
 			endChore()
 			result = s.Queue.Shutdown(ctx)
 			chores.Wait()
-			defer context.AfterFunc(ctx, abortSend)()
-			close(stopSending)
-			sending.Wait()
-			s.backend.close()
+			result = errors.Join(result, s.close())
 		})
 		return result
 	}

@@ -23,7 +23,8 @@ type Submission struct {
 	ID, Fingerprint string
 	Trace           map[string]string
 	Awaited         bool
-	deadline        time.Time
+	// KeepUnfinished is for [queue.Spec].
+	KeepUnfinished bool
 }
 
 // Submit refuses at once whatever can be seen to be wrong, and queues the rest.
@@ -34,7 +35,7 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (*queue.Run, error
 	if s.Queue.Draining() {
 		return nil, queue.ErrStopped
 	}
-	spec, labels, err := s.specify(ctx, sub)
+	spec, thread, labels, err := s.specify(ctx, sub)
 	if err != nil {
 		// The first copy of a repeated request may be what made this one wrong.
 		if run, _ := s.Queue.Submitted(ctx, sub.ID, sub.Fingerprint); run != nil {
@@ -42,7 +43,11 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (*queue.Run, error
 		}
 		return nil, err
 	}
-	run, err := s.Queue.Submit(ctx, spec)
+	admission := queue.Admission{Leased: thread.Leased}
+	if s.Config.Limit != nil {
+		admission.LimitKey, admission.Limit = s.Config.Limit(&queue.Run{Spec: spec})
+	}
+	run, err := s.Queue.Submit(ctx, spec, admission)
 	if err == nil && labels != nil { // not before, or a refused run would change which assistant resumes the thread
 		if err := s.Store.Annotate(context.WithoutCancel(ctx), spec.Thread, store.Metadata(labels)); err != nil {
 			s.Config.Logger.WarnContext(ctx, "could not label a thread with its assistant", "thread", spec.Thread, "error", err)
@@ -51,15 +56,16 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (*queue.Run, error
 	return run, err
 }
 
-// specify also returns the labels that the thread lacks, if any.
-func (s *Service) specify(ctx context.Context, sub Submission) (spec queue.Spec, labels wire.Object, err error) {
+// specify also returns the thread as it found it, and the labels that it lacks, if any.
+func (s *Service) specify(ctx context.Context, sub Submission) (spec queue.Spec, thread store.Thread, labels wire.Object, err error) {
 	request, graph, err := s.PrepareRun(ctx, sub.Caller, sub.Request)
 	if err != nil {
-		return spec, nil, err
+		return spec, thread, nil, err
 	}
 	spec = queue.Spec{
 		ID: sub.ID, Fingerprint: sub.Fingerprint, Thread: sub.Thread, Graph: graph.ID, Owner: sub.Caller.ID,
-		Caller: wire.Raw(sub.Caller), Trace: sub.Trace, Awaited: sub.Awaited, Deadline: sub.deadline, AsOf: time.Now(),
+		Caller: wire.Raw(sub.Caller), Trace: sub.Trace, Awaited: sub.Awaited, AsOf: time.Now(),
+		By: sub.Caller.ID, KeepUnfinished: sub.KeepUnfinished,
 		Temporary: sub.Thread == "" && request.OnCompletion != "keep",
 	}
 	if spec.ID == "" {
@@ -68,32 +74,35 @@ func (s *Service) specify(ctx context.Context, sub Submission) (spec queue.Spec,
 	if sub.Thread == "" {
 		spec.Thread, request.IfNotExists = DerivedID("thread", spec.ID), "create" // the same for a repeated submission
 	}
-	thread, err := store.Thread{ID: spec.Thread}, store.ErrNotFound
+	thread, err = store.Thread{ID: spec.Thread}, store.ErrNotFound
 	if sub.Thread != "" {
 		thread, err = s.FindThread(ctx, sub.Caller, spec.Thread)
 	}
 	missing := errors.Is(err, store.ErrNotFound) && request.IfNotExists == "create"
 	if err != nil && !missing {
-		return spec, nil, err
+		return spec, thread, nil, err
 	}
 	if spec.Request, err = s.fitRun(ctx, graph, spec.Thread, thread, request); err != nil || spec.Temporary {
-		return spec, nil, err
+		return spec, thread, nil, err
 	}
 
 	labels = wire.Object{LabelGraph: wire.Raw(graph.ID), LabelAssistant: wire.Raw(request.AssistantID)}
 	if missing {
-		if _, err := s.InsertThread(ctx, sub.Caller, spec.Thread, wire.ThreadPatch{Metadata: labels}); err != nil {
-			return spec, nil, err
+		claim := s.claimThread
+		if sub.Thread == "" && sub.ID == "" {
+			claim = s.labelThread
+		}
+		if inserted, err := s.insertThread(ctx, sub.Caller, spec.Thread, wire.ThreadPatch{Metadata: labels}, claim); inserted || err != nil {
+			return spec, thread, nil, err
 		}
 		if thread, err = s.FindThread(ctx, sub.Caller, spec.Thread); err != nil {
-			return spec, nil, err
+			return spec, thread, nil, err
 		}
 	}
 	if spec.Owner = OwnerOf(thread); HasAll(wire.Object(thread.Metadata), labels) {
 		labels = nil
 	}
-	spec.AsOf, err = s.answeredAsOf(ctx, thread, spec.AsOf)
-	return spec, labels, err
+	return spec, thread, labels, nil
 }
 
 // fitRun checks a request against its thread, and pins down what it leaves

@@ -39,6 +39,13 @@ func (s *Service) FindThread(ctx context.Context, caller Caller, id string) (sto
 
 // InsertThread makes a thread that belongs to the caller, unless the ID is taken.
 func (s *Service) InsertThread(ctx context.Context, caller Caller, id string, in wire.ThreadPatch) (inserted bool, err error) {
+	return s.insertThread(ctx, caller, id, in, s.claimThread)
+}
+
+// threadMaker makes a thread with these labels, and reports whether the ID was free.
+type threadMaker func(ctx context.Context, id string, labels store.Metadata) (bool, error)
+
+func (s *Service) insertThread(ctx context.Context, caller Caller, id string, in wire.ThreadPatch, claim threadMaker) (inserted bool, err error) {
 	ttl, err := s.TTLOf(in.TTL)
 	if err != nil {
 		return false, err
@@ -49,10 +56,16 @@ func (s *Service) InsertThread(ctx context.Context, caller Caller, id string, in
 	} else if !set && caller.ID != "" {
 		labels = Merged(labels, wire.Object{LabelOwner: wire.Raw(caller.ID)})
 	}
-	if inserted, err = s.claimThread(ctx, id, store.Metadata(labels)); !inserted || ttl == 0 {
+	if inserted, err = claim(ctx, id, store.Metadata(labels)); !inserted || ttl == 0 {
 		return inserted, err
 	}
 	return true, s.SetExpiry(ctx, id, ttl)
+}
+
+// labelThread makes a thread whose ID is random and has not been told to anyone.
+func (s *Service) labelThread(ctx context.Context, id string, labels store.Metadata) (bool, error) {
+	err := s.Store.Annotate(ctx, id, labels)
+	return err == nil, err
 }
 
 // claimThread holds the lease while it looks, so that of two callers who race for an ID one gets it.
@@ -62,12 +75,12 @@ func (s *Service) claimThread(ctx context.Context, id string, labels store.Metad
 	}
 	lease := store.Lease{Thread: id, Token: uuid.NewString(), TTL: 2 * time.Second}
 	for {
-		if _, err := s.Store.Get(ctx, id); !errors.Is(err, store.ErrNotFound) {
-			return false, err
-		}
 		thread, err := s.Store.Acquire(ctx, lease)
 		switch {
 		case errors.Is(err, store.ErrBusy):
+			if _, err := s.Store.Get(ctx, id); !errors.Is(err, store.ErrNotFound) {
+				return false, err
+			}
 			err = Pause(ctx)
 		case err == nil && thread.Created.IsZero():
 			if err = s.Store.Append(ctx, lease, store.Batch{Metadata: labels, Release: true}); !errors.Is(err, store.ErrLeaseLost) {
@@ -75,7 +88,7 @@ func (s *Service) claimThread(ctx context.Context, id string, labels store.Metad
 			}
 			continue
 		case err == nil:
-			err = s.Store.Release(ctx, lease)
+			return false, s.Store.Release(ctx, lease)
 		}
 		if err != nil {
 			return false, err
@@ -91,7 +104,7 @@ func (s *Service) RemoveThread(ctx context.Context, id string) error {
 	if err := s.Queue.Clear(ctx, id); err != nil {
 		return err
 	}
-	if err := s.Queue.Purge(ctx, id); err != nil {
+	if err := s.Receipts.DeleteAll(ctx, ledger.Query{Parent: id}); err != nil {
 		return err
 	}
 	for _, forget := range s.onDelete {

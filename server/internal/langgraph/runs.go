@@ -106,7 +106,7 @@ func (api *API) deleteRun(c *web.Call, _ web.None) (web.None, error) {
 	if err != nil {
 		return web.None{}, err
 	}
-	return web.None{}, api.Queue.Hide(c.Ctx, run.ID)
+	return web.None{}, api.Queue.Hide(c.Ctx, run)
 }
 
 func (api *API) listRuns(c *web.Call, _ web.None) (wire.List[wire.Run], error) {

@@ -1,5 +1,5 @@
-// Package ledger keeps what the server itself must remember: runs, assistants,
-// crons and the like, and each run's log of stream events.
+// Package ledger keeps what the server itself must remember beside its runs:
+// assistants, crons and the like.
 //
 // A [Ledger] holds versioned rows, and changes several at once only if none has
 // changed since it was read. Every rule about those rows is written once on top
@@ -10,17 +10,19 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/fermata/fermata/store"
 )
 
 // Errors that a ledger returns.
 var (
-	ErrNotFound = errors.New("no such record")
+	ErrNotFound = store.ErrNotFound
 	// ErrConflict means that a commit changed nothing, because one of its rows
 	// is not as it was read.
 	ErrConflict = errors.New("record was changed by another request")
 )
 
-// Ledger keeps rows and event logs. Its methods are safe for concurrent use.
+// Ledger keeps rows. Its methods are safe for concurrent use.
 type Ledger interface {
 	// Get returns one row, or [ErrNotFound].
 	Get(ctx context.Context, kind, id string) (Row, error)
@@ -30,13 +32,6 @@ type Ledger interface {
 	Count(ctx context.Context, kind string, query Query) (int, error)
 	// Commit makes all the writes or none.
 	Commit(ctx context.Context, writes ...Write) error
-
-	// AppendEvents adds events to a run's log. Those that it already has are skipped.
-	AppendEvents(ctx context.Context, run string, events []Event) error
-	// Events returns up to limit events with an ID above after, in order.
-	Events(ctx context.Context, run string, after int64, limit int) ([]Event, error)
-	// DropEvents removes the events with an ID below before.
-	DropEvents(ctx context.Context, run string, before int64) error
 }
 
 // Index holds what a row can be found by.
@@ -91,13 +86,6 @@ func settle(writes []Write) {
 	for _, w := range writes {
 		w.record.version = w.row.Version
 	}
-}
-
-// Event is one entry of a run's log.
-type Event struct {
-	ID   int64
-	Name string
-	Data []byte
 }
 
 // Retry calls change until it ends with anything but [ErrConflict].

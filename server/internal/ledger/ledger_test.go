@@ -2,15 +2,11 @@ package ledger_test
 
 import (
 	"errors"
-	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/server/internal/ledger"
@@ -41,9 +37,10 @@ func eachLedger(t *testing.T, test func(*testing.T, ledger.Table[*note])) {
 		case *sqlite.Store:
 			notes.Ledger, err = ledger.OpenSQLite(t.Context(), s.DB())
 		case *postgres.Store:
-			var release func() error
-			notes.Ledger, release, err = ledger.OpenPostgres(t.Context(), s.Pool(), s.Schema())
-			t.Cleanup(func() { must(t, release()) })
+			var records *ledger.SQL
+			records, err = ledger.OpenPostgres(t.Context(), s.Pool(), s.Schema(), time.Minute)
+			notes.Ledger = records
+			t.Cleanup(func() { must(t, records.Close()) })
 		}
 		must(t, err)
 		test(t, notes)
@@ -128,27 +125,6 @@ func TestQueries(t *testing.T) {
 		must(t, notes.DeleteAll(ctx, ledger.Query{Parent: "p"}))
 		if n, err := notes.Count(ctx, ledger.Query{}); n != 1 {
 			t.Errorf("%d are left (%v), want 1", n, err)
-		}
-	})
-}
-
-func TestEvents(t *testing.T) {
-	eachLedger(t, func(t *testing.T, notes ledger.Table[*note]) {
-		ctx, l := t.Context(), notes.Ledger
-		var events []ledger.Event
-		for id := range int64(120) {
-			events = append(events, ledger.Event{ID: id, Name: "custom", Data: fmt.Append(nil, id)})
-		}
-		must(t, l.AppendEvents(ctx, "run", events[:100]))
-		must(t, l.AppendEvents(ctx, "run", events[90:]))
-		must(t, l.DropEvents(ctx, "run", 10))
-		must(t, l.DropEvents(ctx, "other", math.MaxInt64))
-		for after, want := range map[int64][]ledger.Event{-1: events[10:60], 80: events[81:]} {
-			got, err := l.Events(ctx, "run", after, 50)
-			must(t, err)
-			if diff := cmp.Diff(want, got); diff != "" {
-				t.Errorf("after %d: %s", after, diff)
-			}
 		}
 	})
 }

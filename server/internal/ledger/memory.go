@@ -6,7 +6,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"sort"
 	"sync"
 )
 
@@ -14,14 +13,11 @@ import (
 type Memory struct {
 	mu    sync.RWMutex
 	kinds map[string]*shelf
-
-	eventsMu sync.RWMutex
-	events   map[string][]Event
 }
 
 // NewMemory returns an empty ledger.
 func NewMemory() *Memory {
-	return &Memory{kinds: map[string]*shelf{}, events: map[string][]Event{}}
+	return &Memory{kinds: map[string]*shelf{}}
 }
 
 // Get implements [Ledger].
@@ -111,42 +107,6 @@ func (m *Memory) Commit(_ context.Context, writes ...Write) error {
 		}
 	}
 	settle(writes)
-	return nil
-}
-
-// AppendEvents implements [Ledger].
-func (m *Memory) AppendEvents(_ context.Context, run string, events []Event) error {
-	m.eventsMu.Lock()
-	defer m.eventsMu.Unlock()
-	log := m.events[run]
-	for _, event := range events {
-		if len(log) == 0 || event.ID > log[len(log)-1].ID {
-			log = append(log, event)
-		}
-	}
-	m.events[run] = log
-	return nil
-}
-
-// Events implements [Ledger].
-func (m *Memory) Events(_ context.Context, run string, after int64, limit int) ([]Event, error) {
-	m.eventsMu.RLock()
-	defer m.eventsMu.RUnlock()
-	log := m.events[run]
-	log = log[sort.Search(len(log), func(i int) bool { return log[i].ID > after }):]
-	return slices.Clone(log[:min(limit, len(log))]), nil
-}
-
-// DropEvents implements [Ledger].
-func (m *Memory) DropEvents(_ context.Context, run string, before int64) error {
-	m.eventsMu.Lock()
-	defer m.eventsMu.Unlock()
-	log := m.events[run]
-	first := sort.Search(len(log), func(i int) bool { return log[i].ID >= before })
-	clear(log[:first])
-	if m.events[run] = log[first:]; first == len(log) {
-		delete(m.events, run)
-	}
 	return nil
 }
 

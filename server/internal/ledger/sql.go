@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"embed"
+	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/fermata/fermata/internal/migrate"
 	"github.com/fermata/fermata/internal/migrate/pgmigrate"
+	"github.com/fermata/fermata/internal/runs"
 )
 
 //go:embed migrations
@@ -35,12 +37,28 @@ type SQL struct {
 	readers chan struct{}
 	// exec runs statements as one transaction.
 	exec func(ctx context.Context, statements []*statement) error
+	// patience is how long one call may take.
+	patience time.Duration
+	gets     sharedReads
+	close    func() error
+}
+
+// Close frees what the ledger took of a pool. It leaves the pool or the handle open.
+func (l *SQL) Close() error { return l.close() }
+
+// execute leaves a conflict as it is, since that is no failure of the database.
+func (l *SQL) execute(ctx context.Context, statements ...*statement) error {
+	err := runs.Timed(ctx, l.patience, func(ctx context.Context) error { return l.exec(ctx, statements) })
+	if errors.Is(err, ErrConflict) {
+		return ErrConflict
+	}
+	return err
 }
 
 // OpenPostgres returns a ledger in a schema. Close it before the pool.
-func OpenPostgres(ctx context.Context, pool *pgxpool.Pool, schema string) (*SQL, func() error, error) {
+func OpenPostgres(ctx context.Context, pool *pgxpool.Pool, schema string, patience time.Duration) (*SQL, error) {
 	if err := pgmigrate.Apply(ctx, pool, schema, plan("postgres")); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	db := stdlib.OpenDBFromPool(pool)
 	exec := func(ctx context.Context, statements []*statement) error {
@@ -50,7 +68,7 @@ func OpenPostgres(ctx context.Context, pool *pgxpool.Pool, schema string) (*SQL,
 		return transact(ctx, db, func(tx *sql.Tx) error { return execAll(ctx, tx, statements) })
 	}
 	readers := make(chan struct{}, pool.Config().MaxConns)
-	return &SQL{db: db, prefix: pgx.Identifier{schema}.Sanitize() + ".", readers: readers, exec: exec}, db.Close, nil
+	return &SQL{db: db, prefix: pgx.Identifier{schema}.Sanitize() + ".", readers: readers, exec: exec, patience: patience, close: db.Close}, nil
 }
 
 func transact(ctx context.Context, db *sql.DB, body func(*sql.Tx) error) error {
@@ -125,7 +143,15 @@ func (s *statement) where(kind string, query Query) *statement {
 	return s
 }
 
-func scanAll[T any](ctx context.Context, l *SQL, s *statement, columns func(*T) []any) ([]T, error) {
+func scanAll[T any](ctx context.Context, l *SQL, s *statement, columns func(*T) []any) (all []T, err error) {
+	err = runs.Timed(ctx, l.patience, func(ctx context.Context) (err error) {
+		all, err = scanRows(ctx, l, s, columns)
+		return err
+	})
+	return all, err
+}
+
+func scanRows[T any](ctx context.Context, l *SQL, s *statement, columns func(*T) []any) ([]T, error) {
 	select {
 	case l.readers <- struct{}{}:
 		defer func() { <-l.readers }()
@@ -154,7 +180,9 @@ func (l *SQL) selectRows() *statement { return l.on("SELECT id, version, data FR
 
 // Get implements [Ledger].
 func (l *SQL) Get(ctx context.Context, kind, id string) (Row, error) {
-	rows, err := scanAll(ctx, l, l.selectRows().add("WHERE kind = ? AND id = ?", kind, id), rowColumns)
+	rows, err := l.gets.read(ctx, [2]string{kind, id}, func(ctx context.Context) ([]Row, error) {
+		return scanAll(ctx, l, l.selectRows().add("WHERE kind = ? AND id = ?", kind, id), rowColumns)
+	})
 	if len(rows) == 0 {
 		return Row{}, cmp.Or(err, ErrNotFound)
 	}
@@ -195,7 +223,7 @@ func (l *SQL) Commit(ctx context.Context, writes ...Write) error {
 		statements[i] = l.write(w)
 		statements[i].guarded = true
 	}
-	if err := l.exec(ctx, statements); err != nil {
+	if err := l.execute(ctx, statements...); err != nil {
 		return err
 	}
 	settle(writes)
@@ -231,31 +259,13 @@ func micros(t time.Time) int64 {
 	return t.UnixMicro()
 }
 
-// eventsPerInsert bounds the number of distinct statements, which drivers cache.
-const eventsPerInsert = 50
-
-// AppendEvents implements [Ledger].
-func (l *SQL) AppendEvents(ctx context.Context, run string, events []Event) error {
-	var statements []*statement
-	for chunk := range slices.Chunk(events, eventsPerInsert) {
-		s, separator := l.on("INSERT INTO", "server_events"), "(run, id, name, data) VALUES "
-		for _, e := range chunk {
-			s.add(separator+"(?, ?, ?, ?)", run, e.ID, e.Name, e.Data)
-			separator = ", "
-		}
-		statements = append(statements, s.add(" ON CONFLICT DO NOTHING"))
-	}
-	return l.exec(ctx, statements)
+// OldEvents returns the events of a run as the first release kept them.
+func (l *SQL) OldEvents(ctx context.Context, run string) ([]runs.Event, error) {
+	s := l.on("SELECT id, name, data FROM", "server_events").add("WHERE run = ? ORDER BY id", run)
+	return scanAll(ctx, l, s, func(e *runs.Event) []any { return []any{&e.ID, &e.Name, &e.Data} })
 }
 
-// Events implements [Ledger].
-func (l *SQL) Events(ctx context.Context, run string, after int64, limit int) ([]Event, error) {
-	s := l.on("SELECT id, name, data FROM", "server_events").add("WHERE run = ? AND id > ? ORDER BY id LIMIT ?", run, after, limit)
-	return scanAll(ctx, l, s, func(e *Event) []any { return []any{&e.ID, &e.Name, &e.Data} })
-}
-
-// DropEvents implements [Ledger].
-func (l *SQL) DropEvents(ctx context.Context, run string, before int64) error {
-	s := l.on("DELETE FROM", "server_events").add("WHERE run = ? AND id < ?", run, before)
-	return l.exec(ctx, []*statement{s})
+// DropOldEvents removes what [SQL.OldEvents] returns.
+func (l *SQL) DropOldEvents(ctx context.Context, run string) error {
+	return l.execute(ctx, l.on("DELETE FROM", "server_events").add("WHERE run = ?", run))
 }

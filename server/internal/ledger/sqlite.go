@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/fermata/fermata/internal/migrate"
 )
@@ -17,9 +18,8 @@ func OpenSQLite(ctx context.Context, db *sql.DB) (*SQL, error) {
 	if err := migrate.SQLite(ctx, db, plan("sqlite")); err != nil {
 		return nil, err
 	}
-	db.SetMaxIdleConns(2 * sqliteReaders) // a connection is slow to open
 	writer := &groupWriter{db: db}
-	return &SQL{db: db, readers: make(chan struct{}, sqliteReaders), exec: writer.exec}, nil
+	return &SQL{db: db, readers: make(chan struct{}, sqliteReaders), exec: writer.exec, patience: time.Minute, close: func() error { return nil }}, nil
 }
 
 // groupWriter lets the writes that arrive together share one commit, since

@@ -1,214 +1,171 @@
-// Package queue sees every run through to its end, whichever processes die.
-//
-// The ledger is the truth. Each thread has a lane, which orders its runs and
-// lets one go at a time. A run that may go is ready, and has a holder: first
-// the worker that made it ready, then the one that claimed it. Workers write a
-// heartbeat, and when one falls silent the others make its runs ready again.
-// A [Transport] only carries hints, so one that is repeated does no harm.
+// Package queue is the runner's queue in the server's words: its requests, statuses
+// and errors are those of the HTTP API. The work is done by package runs, to which all
+// that is opaque.
 package queue
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"hash/maphash"
-	"log/slog"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/fermata/fermata/internal/runs"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/ledger"
+	"github.com/fermata/fermata/store"
 )
 
-// Executor does the work of runs.
-type Executor interface {
-	// Execute runs the graph. It is called again after a takeover.
-	Execute(ctx context.Context, run *Run, log *Log) Outcome
-	// Undo takes back what a run has written to its thread, if anything.
-	Undo(ctx context.Context, run *Run) error
-	// Announce returns writes to commit together with the end of a run.
-	Announce(run *Run) []ledger.Write
-	// Cleanup is called at least once after a run has ended.
-	Cleanup(ctx context.Context, run *Run) error
+// Dialect marks the runs and tasks whose requests only a server can read.
+const Dialect = "server"
+
+// KeyTTL is the least time for which a repeated request is recognised.
+const KeyTTL = runs.KeyTTL
+
+// Refusals that clients are told of.
+var (
+	ErrStopped       = wire.Errorf(wire.CodeUnavailable, "the server is shutting down; try again")
+	ErrKeyReused     = wire.Errorf(wire.CodeKeyReused, "this Idempotency-Key was used for a different request; give each request its own")
+	ErrEventsExpired = wire.Errorf(wire.CodeEventsExpired, "the run's events from that point on are no longer kept; read the thread's state instead")
+)
+
+func translate(err error) error {
+	switch {
+	case errors.Is(err, runs.ErrStopped):
+		return ErrStopped
+	case errors.Is(err, runs.ErrKeyReused):
+		return ErrKeyReused
+	case errors.Is(err, runs.ErrEventsExpired):
+		return ErrEventsExpired
+	case errors.Is(err, runs.ErrFull):
+		return wire.Errorf(wire.CodeQueueFull, "%v", err)
+	case errors.Is(err, runs.ErrUnfinished):
+		return wire.Errorf(wire.CodeConflict, "%v", err)
+	}
+	return err
 }
 
-// Transport carries hints between workers.
-type Transport interface {
-	// Start begins to call work for runs that are dispatched, again later if it
-	// fails, and heard for what other workers publish.
-	Start(ctx context.Context, work func(run string) error, heard func(signal string)) error
-	// Dispatch has some worker that serves the graph look at a run.
-	Dispatch(ctx context.Context, graph, run string) error
-	// Recover frees the dispatches that a dead worker had taken.
-	Recover(ctx context.Context, worker string) error
-	// Publish passes a signal to the other workers, if it can.
-	Publish(signal string)
-	// Listening reports whether signals from other workers arrive.
-	Listening() bool
-	// Drain stops calling work, and waits for the calls in progress.
-	Drain()
-	// Close frees what Start took.
-	Close()
-}
-
-// Config configures a [Queue]. Every field is required.
-type Config struct {
-	Ledger    ledger.Ledger
-	Transport Transport
-	Executor  Executor
-	Logger    *slog.Logger
-	// Worker is this process's unique name.
-	Worker string
-	// Graphs are those that this worker can run. With none it only reads.
-	Graphs []string
-	// Silence is how long a worker may miss its heartbeat before it counts as dead.
-	Silence time.Duration
-	// EventTTL is how long a run's events outlive it.
-	EventTTL time.Duration
-
-	MaxPending, MaxPerThread, MaxLogBytes int
-}
-
-// ErrStopped means that this worker is shutting down.
-var ErrStopped = wire.Errorf(wire.CodeUnavailable, "the server is shutting down; try again")
-
-// Queue is one worker's view of the runs.
+// Queue is one replica's view of the runs.
 type Queue struct {
-	Config
-	runs    ledger.Table[*Run]
-	lanes   ledger.Table[*lane]
-	workers ledger.Table[*worker]
-
-	// life ends when the queue has stopped.
-	life  context.Context
-	end   context.CancelFunc
-	loops sync.WaitGroup
-
-	hub       hub
-	laneLocks [256]sync.Mutex
-	laneSeed  maphash.Seed
-	// pending estimates the runs that have yet to start.
-	pending atomic.Int64
-	// doubt is set when a write may have succeeded unseen, or a dispatch failed.
-	doubt    atomic.Bool
-	draining atomic.Bool
-	clock    atomic.Int64
-
-	mu        sync.Mutex
-	executing map[string]*execution
+	*runs.Queue
+	// Graphs gives the ID of each served graph's own assistant.
+	Graphs map[string]string
 }
 
-// New returns a queue that does no work until [Queue.Start]. Runs see the values of ctx.
-func New(ctx context.Context, config Config) *Queue {
-	q := &Queue{
-		Config:    config,
-		runs:      ledger.Table[*Run]{Ledger: config.Ledger, Kind: "run"},
-		lanes:     ledger.Table[*lane]{Ledger: config.Ledger, Kind: "lane"},
-		workers:   ledger.Table[*worker]{Ledger: config.Ledger, Kind: "worker"},
-		laneSeed:  maphash.MakeSeed(),
-		executing: map[string]*execution{},
-	}
-	q.life, q.end = context.WithCancel(context.WithoutCancel(ctx))
-	return q
+// Admission is what a submission says beside its [Spec].
+type Admission struct {
+	// Leased is whether a verb held the thread when the request was checked.
+	Leased   bool
+	LimitKey string
+	Limit    int
 }
 
-// Start joins the workers. The context bounds only the start.
-func (q *Queue) Start(ctx context.Context) error {
-	if len(q.Graphs) == 0 {
-		return nil
+// Submit makes a run, and deals with the others on its thread as its strategy
+// says. If the same keyed run was submitted before, it returns that one.
+func (q *Queue) Submit(ctx context.Context, spec Spec, admission Admission) (*Run, error) {
+	sub := runs.Submission{
+		Spec: spec.Encode(), Strategy: runs.Strategy(spec.Request.Strategy), Leased: admission.Leased,
+		Delay: time.Duration(spec.Request.AfterSeconds * float64(time.Second)),
 	}
-	if err := q.beat(ctx, false); err != nil {
-		return fmt.Errorf("register worker: %w", err)
+	sub.LimitKey, sub.Limit = admission.LimitKey, admission.Limit
+	if command := spec.Request.Command; command != nil && command.Resume != nil {
+		sub.Answers, sub.Edits = runs.AsAnswers(command.Answers()), len(command.Update) > 0
 	}
-	if err := q.Transport.Start(ctx, q.work, q.heard); err != nil {
-		return fmt.Errorf("start queue: %w", err)
+	run, err := q.Queue.Submit(ctx, sub)
+	switch {
+	case errors.Is(err, store.ErrBusy):
+		return nil, wire.Errorf(wire.CodeBusy, "thread %q already has a run; wait for it, or choose another multitask_strategy", spec.Thread)
+	case err == nil && spec.Fingerprint == "": // it is the run just made, so there is nothing to decode
+		return &Run{Spec: spec, state: run.State, Created: run.Created, Updated: run.Updated}, nil
 	}
-	q.loops.Go(q.heartbeat)
-	q.loops.Go(q.sweep)
-	return nil
+	return q.decoded(run, err)
 }
 
-// Tick is how often periodic work is looked for.
-func (q *Queue) Tick() time.Duration { return min(time.Second, q.Silence/5) }
-
-// Draining reports whether [Queue.Shutdown] has been called.
-func (q *Queue) Draining() bool { return q.draining.Load() }
-
-// handoffGrace is how long cancelled runs get to record what they have finished.
-const handoffGrace = 5 * time.Second
-
-// Shutdown takes no more runs and waits for those in progress. If ctx ends
-// first it stops them, leaves them to other workers, and returns ctx's error.
-func (q *Queue) Shutdown(ctx context.Context) error {
-	defer q.end()
-	if q.draining.Swap(true) || len(q.Graphs) == 0 {
-		return nil
+func (q *Queue) decoded(run *runs.Run, err error) (*Run, error) {
+	if run == nil || err != nil {
+		return nil, translate(err)
 	}
-	drained := make(chan struct{})
-	go func() {
-		q.Transport.Drain()
-		close(drained)
-	}()
-	var err error
-	select {
-	case <-drained:
-	case <-ctx.Done():
-		err = q.handOff(ctx, drained)
-	}
-	q.end()
-	q.loops.Wait()
-	q.Transport.Close()
-
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handoffGrace)
-	defer cancel()
-	return errors.Join(err, q.beat(ctx, true))
+	return q.Decode(run)
 }
 
-func (q *Queue) handOff(ctx context.Context, drained <-chan struct{}) error {
-	unfinished := q.executions()
-	for _, e := range unfinished {
-		e.cancel(ErrStopped)
-	}
-	select {
-	case <-drained:
-	case <-time.After(handoffGrace):
-	}
-	if len(unfinished) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%d runs were stopped before their end: %w", len(unfinished), ctx.Err())
+// Submitted returns the run that an earlier request with this fingerprint made, or nil.
+func (q *Queue) Submitted(ctx context.Context, id, fingerprint string) (*Run, error) {
+	return q.decoded(q.Queue.Submitted(ctx, id, fingerprint))
 }
 
-// now never repeats, so that runs made one after another list in that order.
-func (q *Queue) now() time.Time {
-	for {
-		last := q.clock.Load()
-		if next := max(last+1, time.Now().UnixMicro()); q.clock.CompareAndSwap(last, next) {
-			return time.UnixMicro(next).UTC()
+// Get returns a run, even a hidden one, or [store.ErrNotFound].
+func (q *Queue) Get(ctx context.Context, id string) (*Run, error) {
+	return q.decoded(q.Queue.Get(ctx, id))
+}
+
+// Wait returns a run once it has ended.
+func (q *Queue) Wait(ctx context.Context, id string) (*Run, error) {
+	return q.decoded(q.Queue.Wait(ctx, id))
+}
+
+// states gives, for each status that clients know, the states that show as it.
+var states = map[string][]runs.State{
+	"":                  runs.Listed,
+	wire.RunPending:     runs.Pending,
+	wire.RunRunning:     runs.Executing,
+	wire.RunSuccess:     {runs.Succeeded},
+	wire.RunError:       {runs.Failed},
+	wire.RunInterrupted: {runs.Cancelled},
+}
+
+// List returns the runs that have the given status, or any if it is empty. Of the query
+// it takes the owner, the page, and the thread as Parent.
+func (q *Queue) List(ctx context.Context, status string, query ledger.Query) ([]*Run, error) {
+	wanted := runs.Query{States: states[status], Owner: query.Owner, Newest: query.Newest, Offset: query.Offset, Limit: query.Limit}
+	if wanted.States == nil {
+		return nil, nil
+	}
+	if query.Parent != "" {
+		wanted.Threads = []string{query.Parent}
+	}
+	found, err := q.Queue.List(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
+	list := make([]*Run, len(found))
+	for i, run := range found {
+		if list[i], err = q.Decode(run); err != nil {
+			return nil, err
 		}
 	}
+	return list, nil
 }
 
-// persist repeats a write until it succeeds or the queue stops.
-func (q *Queue) persist(what string, write func(context.Context) error) error {
-	for delay := 50 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
-		err := write(q.life)
-		if err == nil || q.life.Err() != nil {
-			return err
-		}
-		q.Logger.Warn("could not "+what+"; trying again", "error", err)
-		if !sleep(q.life, delay) {
-			return err
-		}
-	}
+// Cancel asks a run to end, with [wire.StrategyInterrupt] or [wire.StrategyRollback].
+// It does nothing to a run that has ended.
+func (q *Queue) Cancel(ctx context.Context, run *Run, action string) error {
+	return translate(q.Queue.Cancel(ctx, run.Thread, run.ID, runs.Strategy(action)))
 }
 
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+// Hide deletes a run that has ended, as far as clients can tell.
+func (q *Queue) Hide(ctx context.Context, run *Run) error {
+	return translate(q.Queue.Hide(ctx, run.Thread, run.ID))
+}
+
+// Clear cancels all the runs of a thread, waits for them to end, and removes them with
+// their events and webhooks.
+func (q *Queue) Clear(ctx context.Context, thread string) error {
+	return translate(q.Queue.Clear(ctx, thread))
+}
+
+// Active returns the ID of the run whose turn it is on the thread, if any.
+func (q *Queue) Active(ctx context.Context, thread string) (string, error) {
+	found, err := q.Queue.List(ctx, runs.Query{Threads: []string{thread}, States: runs.Active, Brief: true})
+	if len(found) == 0 {
+		return "", err
 	}
+	return found[0].ID, nil
+}
+
+// Busy returns the threads that have an active run.
+func (q *Queue) Busy(ctx context.Context) ([]string, error) {
+	found, err := q.Queue.List(ctx, runs.Query{States: runs.Active, Brief: true})
+	threads := make([]string, len(found))
+	for i, run := range found {
+		threads[i] = run.Thread
+	}
+	return threads, err
 }

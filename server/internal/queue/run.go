@@ -1,198 +1,177 @@
 package queue
 
 import (
-	"context"
+	"cmp"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"time"
 
+	"github.com/fermata/fermata/internal/runs"
 	"github.com/fermata/fermata/internal/wire"
-	"github.com/fermata/fermata/server/internal/ledger"
+	"github.com/fermata/fermata/store"
 )
 
-// The phases of a run before its end. After it, the phase is the outcome's
-// status, or hidden for a run that was rolled back or deleted.
-const (
-	waiting    = "waiting"
-	ready      = "ready"
-	running    = "running"
-	cancelling = "cancelling"
-	hidden     = "hidden"
-)
-
-// phases gives, for each status that clients know, the phases that show as it.
-var phases = map[string][]string{
-	"":                  {waiting, ready, running, cancelling, wire.RunSuccess, wire.RunError, wire.RunInterrupted},
-	wire.RunPending:     {waiting, ready},
-	wire.RunRunning:     {running, cancelling},
-	wire.RunSuccess:     {wire.RunSuccess},
-	wire.RunError:       {wire.RunError},
-	wire.RunInterrupted: {wire.RunInterrupted},
-}
-
-// KeyTTL is the least time for which a repeated request is recognised.
-const KeyTTL = 24 * time.Hour
-
-// Spec is what a run is to do. It never changes.
+// Spec is what a run is to do. It never changes. Its JSON is the run's stored request,
+// and leaves out what package runs keeps for itself.
 type Spec struct {
-	ID     string `json:"id"`
-	Thread string `json:"thread"`
-	Graph  string `json:"graph"`
-	Owner  string `json:"owner,omitempty"`
+	ID     string `json:"-"`
+	Thread string `json:"-"`
+	Graph  string `json:"-"`
+	Owner  string `json:"-"`
+	// By is who the engine records as having acted.
+	By string `json:"-"`
+	// Fingerprint is set when the ID is derived from a key, so that the same
+	// run may be submitted again. It stands for the request.
+	Fingerprint string `json:"-"`
+	// Temporary means that the thread is deleted when the run ends.
+	Temporary bool `json:"-"`
+	// Awaited means that the request that made the run waits for its result.
+	Awaited bool `json:"-"`
+	// AsOf is when the request was accepted.
+	AsOf time.Time `json:"-"`
+
 	// Request has the assistant's settings merged in.
 	Request wire.RunCreate    `json:"request"`
 	Caller  json.RawMessage   `json:"caller,omitempty"`
 	Trace   map[string]string `json:"trace,omitempty"`
-	// Fingerprint is set when the ID is derived from a key, so that the same
-	// run may be submitted again. It stands for the request.
-	Fingerprint string `json:"fingerprint,omitempty"`
-	// Temporary means that the thread is deleted when the run ends.
-	Temporary bool `json:"temporary,omitempty"`
-	// Awaited means that the request that made the run waits for its result.
-	Awaited bool `json:"awaited,omitempty"`
-	// AsOf is when the request was accepted.
-	AsOf time.Time `json:"as_of,omitzero"`
-	// Deadline is set on a run made to apply the default answers due by then.
-	Deadline time.Time `json:"deadline,omitzero"`
+	// Wake marks a run made to deliver what is due.
+	Wake bool `json:"wake,omitempty"`
+	// KeepUnfinished refuses input on a thread with unfinished work, as the library does.
+	KeepUnfinished bool `json:"keep_unfinished,omitempty"`
+	// Command is set in place of all that if package runner made the run.
+	Command *runs.Command `json:"-"`
+}
+
+// Encode returns the spec as package runs takes it.
+func (s *Spec) Encode() runs.Spec {
+	return runs.Spec{
+		ID: s.ID, Thread: s.Thread, Graph: s.Graph, Owner: s.Owner, By: s.By, Fingerprint: s.Fingerprint,
+		Temporary: s.Temporary, Awaited: s.Awaited, AsOf: s.AsOf, Request: wire.Raw(s), Dialect: Dialect,
+		Logged: len(s.Request.StreamMode) > 0, Announced: s.Request.Webhook != "",
+	}
 }
 
 // Outcome is how a run ended.
 type Outcome struct {
-	Status string      `json:"status,omitempty"`
-	Error  *wire.Error `json:"error,omitempty"`
+	Status string
+	Error  *wire.Error
 	// Checkpoint is where the run left its thread.
-	Checkpoint int64            `json:"checkpoint,omitempty"`
+	Checkpoint int64
+	Interrupts []wire.Interrupt
+	Paused     bool
+	// Values may be missing unless the thread is temporary, since the thread has them.
+	Values wire.Object
+}
+
+// detail is the part of an [Outcome] that package runs stores unread.
+type detail struct {
+	Error      *wire.Error      `json:"error,omitempty"`
 	Interrupts []wire.Interrupt `json:"interrupts,omitempty"`
-	Paused     bool             `json:"paused,omitempty"`
-	// Values is stored only if the thread is temporary, since the thread has them otherwise.
-	Values wire.Object `json:"-"`
-	// Again means that the run has not ended, and must be executed again.
-	Again bool `json:"-"`
+	Output     wire.Object      `json:"output,omitzero"`
+}
+
+// local spares those who wait in this process the decoding, and a read of the thread.
+type local struct {
+	spec    Spec
+	outcome Outcome
+}
+
+// Encode adds the outcome to what package runs knows of how a run ended.
+func (o Outcome) Encode(run *Run, outcome runs.Outcome) runs.Outcome {
+	d := detail{Error: o.Error, Interrupts: o.Interrupts}
+	if run.Temporary {
+		d.Output = o.Values
+	}
+	if outcome.Local = (local{run.Spec, o}); d.Error != nil || d.Interrupts != nil || d.Output != nil {
+		outcome.Detail = wire.Raw(d)
+	}
+	return outcome
 }
 
 // Run is a run's record.
 type Run struct {
-	ledger.Versioned `json:"-"`
 	Spec
-	Phase  string `json:"phase"`
-	Holder string `json:"holder,omitempty"`
-	// Attempt counts claims, and Crashes those that ended with a dead worker.
-	Attempt int `json:"attempt,omitempty"`
-	Crashes int `json:"crashes,omitempty"`
+	state runs.State
+	// Attempt counts claims. Reason says why a run that is pending was put off, if it was.
+	Attempt int
+	Reason  string
 	// Cancel is the action that was asked for, if any.
-	Cancel string `json:"cancel,omitempty"`
+	Cancel  string
+	Outcome Outcome
 
-	Outcome Outcome     `json:"outcome,omitzero"`
-	Output  wire.Object `json:"output,omitzero"`
-	// LastEvent is the ID of the last event of the final attempt.
-	LastEvent int64 `json:"last_event,omitempty"`
-
-	Created time.Time `json:"created"`
-	Updated time.Time `json:"updated"`
-	// EventsUntil and KeepUntil are when the events and the record expire, if they do.
-	EventsUntil time.Time `json:"events_until,omitzero"`
-	KeepUntil   time.Time `json:"keep_until,omitzero"`
+	Created, Updated time.Time
+	// EventsUntil is when the events expire.
+	EventsUntil time.Time
 }
 
-// Index implements [ledger.Record].
-func (r *Run) Index() ledger.Index {
-	return ledger.Index{
-		ID: r.ID, Owner: r.Owner, Parent: r.Thread, State: r.Phase, Holder: r.Holder,
-		Created: r.Created, Due: earlier(r.EventsUntil, r.KeepUntil),
+var statuses = map[runs.State]string{runs.Succeeded: wire.RunSuccess, runs.Failed: wire.RunError, runs.Cancelled: wire.RunInterrupted}
+
+// Decode returns a run, which must have its request, in the server's words.
+func (q *Queue) Decode(r *runs.Run) (*Run, error) {
+	run := &Run{
+		state: r.State, Attempt: r.Attempt, Reason: r.Reason, Cancel: string(r.Cancel),
+		Created: r.Created, Updated: r.Updated, EventsUntil: r.EventsUntil,
 	}
-}
-
-// Copy spares a ledger in memory the encoding.
-func (r *Run) Copy() *Run {
-	run := *r
-	run.Outcome.Values = nil
-	return &run
-}
-
-// earlier takes the zero time to mean never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
+	if known, ok := r.Outcome.Local.(local); ok {
+		run.Spec, run.Outcome = known.spec, known.outcome
+	} else if err := q.decodeInto(run, r); err != nil {
+		return nil, fmt.Errorf("%w: run %q: %w", store.ErrCorrupt, r.ID, err)
 	}
-	return a
+	o := &run.Outcome
+	o.Status, o.Checkpoint, o.Paused = statuses[r.Outcome.Status], int64(r.Outcome.Checkpoint), r.Outcome.Paused
+	switch {
+	case r.Outcome.Status != runs.Failed:
+		o.Error = nil
+	case r.Outcome.Crashed:
+		o.Error = wire.Errorf(wire.CodeCrashed, "%s, with a run that has no input", r.Outcome.Error)
+	case o.Error == nil && r.Dialect == "":
+		o.Error = wire.Errorf(wire.CodeNodeFailed, "%s", r.Outcome.Error)
+	case o.Error == nil:
+		o.Error = wire.Errorf(wire.CodeInternal, "the server could not do this; its log says why")
+	}
+	return run, nil
+}
+
+func (q *Queue) decodeInto(run *Run, r *runs.Run) error {
+	s := &run.Spec
+	s.ID, s.Thread, s.Graph, s.Owner, s.By = r.ID, r.Thread, r.Graph, r.Owner, r.By
+	s.Fingerprint, s.Temporary, s.Awaited, s.AsOf = r.Fingerprint, r.Temporary, r.Awaited, r.AsOf
+	if r.Outcome.Detail != nil {
+		var d detail
+		if err := json.Unmarshal(r.Outcome.Detail, &d); err != nil {
+			return err
+		}
+		run.Outcome = Outcome{Error: d.Error, Interrupts: d.Interrupts, Values: d.Output}
+	}
+	if r.Dialect == Dialect {
+		return json.Unmarshal(r.Request, s)
+	}
+	s.Request = wire.RunCreate{AssistantID: cmp.Or(q.Graphs[r.Graph], r.Graph), Strategy: wire.StrategyEnqueue}
+	s.Caller = wire.Raw(map[string]string{"id": r.Owner})
+	return json.Unmarshal(r.Request, &s.Command)
 }
 
 // Ended reports whether the run has an outcome.
-func (r *Run) Ended() bool { return r.Outcome.Status != "" }
+func (r *Run) Ended() bool { return r.state.Ended() }
 
 // Hidden reports whether the run was rolled back or deleted.
-func (r *Run) Hidden() bool { return r.Phase == hidden }
+func (r *Run) Hidden() bool { return r.state == runs.Hidden }
+
+// Waiting reports whether the run has yet to get its turn on its thread.
+func (r *Run) Waiting() bool { return !r.state.Active() && !r.Ended() }
 
 // Wire returns the run as clients see it.
 func (r *Run) Wire() wire.Run {
-	status := r.Outcome.Status
-	switch r.Phase {
-	case waiting, ready:
-		status = wire.RunPending
-	case running, cancelling:
-		status = wire.RunRunning
-	}
-	return wire.Run{
-		RunID: r.ID, ThreadID: r.Thread, AssistantID: r.Request.AssistantID, Status: status,
+	run := wire.Run{
+		RunID: r.ID, ThreadID: r.Thread, AssistantID: r.Request.AssistantID, Status: r.Outcome.Status,
 		Metadata: r.Request.Metadata, Strategy: r.Request.Strategy, Kwargs: r.Request,
 		Error: r.Outcome.Error, CreatedAt: r.Created, UpdatedAt: r.Updated,
 	}
-}
-
-// Get returns a run, even a hidden one, or [ledger.ErrNotFound].
-func (q *Queue) Get(ctx context.Context, id string) (*Run, error) {
-	run, err := q.runs.Get(ctx, id)
-	if err == nil {
-		run.Outcome.Values = run.Output
-	}
-	return run, err
-}
-
-// List returns the matching runs that have the given status, or any if it is empty.
-func (q *Queue) List(ctx context.Context, status string, query ledger.Query) ([]*Run, error) {
-	if query.States = phases[status]; query.States == nil {
-		return nil, nil
-	}
-	return q.runs.List(ctx, query)
-}
-
-// Hide deletes a run that has ended, as far as clients can tell.
-func (q *Queue) Hide(ctx context.Context, id string) error {
-	return ledger.Retry(ctx, func() error {
-		run, err := q.Get(ctx, id)
-		if err != nil {
-			return err
-		}
-		if !run.Ended() {
-			return wire.Errorf(wire.CodeConflict, "run %s has not ended; cancel it first", id)
-		}
-		run.Phase, run.Output, run.KeepUntil = hidden, nil, q.keepUntil(run)
-		return q.runs.Save(ctx, run)
-	})
-}
-
-// keepUntil says how long to keep a run that no thread lists.
-func (q *Queue) keepUntil(run *Run) time.Time {
 	switch {
-	case run.Fingerprint != "":
-		return time.Now().Add(KeyTTL)
-	case run.Awaited && run.EventsUntil.IsZero():
-		return time.Now().Add(min(q.EventTTL, time.Minute)) // enough for its client to reconnect
-	default:
-		return time.Now().Add(q.EventTTL)
+	case r.state == runs.Running || r.state == runs.Cancelling:
+		run.Status = wire.RunRunning
+	case !r.Ended():
+		run.Status, run.Reason = wire.RunPending, r.Reason
 	}
-}
-
-// Purge removes the runs of a thread that have ended, with their events.
-func (q *Queue) Purge(ctx context.Context, thread string) error {
-	query := ledger.Query{Parent: thread, States: []string{wire.RunSuccess, wire.RunError, wire.RunInterrupted, hidden}, Limit: page}
-	for {
-		runs, err := q.runs.List(ctx, query)
-		if err != nil || len(runs) == 0 {
-			return err
-		}
-		if err := q.expire(ctx, runs, func(time.Time) bool { return true }); err != nil && !errors.Is(err, ledger.ErrConflict) {
-			return err
-		}
-	}
+	return run
 }

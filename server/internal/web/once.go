@@ -48,7 +48,10 @@ func Once[In, Out any](serve func(*Call, In) (Out, error)) func(*Call, In) (Out,
 		c.Ctx, c.Work = ctx, r.Work
 		switch out, err = serve(c, in); {
 		case err == nil:
-			r.Reply, r.Done = wire.Raw(out), true
+			r.Reply, r.Done, r.Thread = wire.Raw(out), true, c.Request.PathValue("thread_id")
+			if made, ok := any(out).(wire.Thread); ok {
+				r.Thread = made.ThreadID
+			}
 		case core.Classify(err) != nil && !c.Retried:
 			_ = c.service.Receipts.Delete(ctx, r) // it expires otherwise
 			return out, err

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/fermata/fermata/server/internal/ledger"
+	"github.com/fermata/fermata/internal/runs"
 )
 
 // SSE gathers server-sent events and sends them together.
@@ -34,7 +34,7 @@ func (s *SSE) Add(event string, data []byte, id string) {
 }
 
 // AddLogged adds an event from a run's log.
-func (s *SSE) AddLogged(event ledger.Event, idPrefix string) {
+func (s *SSE) AddLogged(event runs.Event, idPrefix string) {
 	s.Add(event.Name, event.Data, idPrefix+strconv.FormatInt(event.ID, 10))
 }
 

@@ -1,0 +1,90 @@
+package runs
+
+import (
+	"context"
+	"errors"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/link"
+	"github.com/fermata/fermata/store"
+)
+
+func (q *Queue) hasMailbox() bool {
+	_, found := store.As[store.Mailbox](q.Store)
+	return found && !q.guest && mailboxLanded
+}
+
+const mailboxLanded = false
+
+func (q *Queue) deliveryOf(sub *Submission) Delivery {
+	plain := !sub.Edits && sub.Delay == 0 && (sub.Strategy == "" || sub.Strategy == Enqueue)
+	switch {
+	case len(sub.Answers) == 0:
+		return ""
+	case !q.hasMailbox():
+		return Carried
+	case plain && sub.Leased: // it must not wait for the verb that is running
+		return Live
+	case q.lasting:
+		return Reserved
+	default:
+		return Carried
+	}
+}
+
+// keepAnswersInTime keeps a run that passes a delayed answer from applying the default in its place.
+func (l *lane) keepAnswersInTime(run *Run) {
+	for _, other := range l.unfinished {
+		if other.Delivery == Carried {
+			run.AsOf = earlier(run.AsOf, other.AsOf)
+		}
+	}
+}
+
+// accept offers a Held run's answers to the mailbox, and lets the run go or removes it.
+func (q *Queue) accept(ctx context.Context, sub Submission, delivery Delivery) (*Run, error) {
+	refusal := q.post(ctx, &sub.Spec, delivery, sub.Answers)
+	if errors.Is(refusal, ErrUnavailable) {
+		return nil, refusal // it may have been posted, so the run stays, and goes on at its Due
+	}
+	var result *Run
+	err := q.change(ctx, &change{thread: sub.Thread, run: sub.ID, edit: func(l *lane) error {
+		run := l.runs[sub.ID]
+		switch {
+		case run == nil:
+			return noRun(sub.ID)
+		case run.State != Held: // this request was so slow that the run has gone on without it
+		case errors.Is(refusal, errNoMailbox):
+			run.Delivery = Carried
+			l.release(run, &sub)
+		case refusal != nil:
+			l.remove(run)
+			return refusal
+		default:
+			l.release(run, &sub)
+		}
+		result = run.copy()
+		result.Request = sub.Request
+		return nil
+	}})
+	if err != nil {
+		return nil, err
+	}
+	return result, nil
+}
+
+var errNoMailbox = errors.New("no mailbox")
+
+func (q *Queue) post(ctx context.Context, spec *Spec, delivery Delivery, answers fermata.Answers) error {
+	_ = link.Control{}
+	return errNoMailbox
+}
+
+// withdraw reopens the questions whose answers are still reserved for a run.
+func (q *Queue) withdraw(ctx context.Context, run *Run) error {
+	mailbox, found := store.As[store.Mailbox](q.Store)
+	if !found || run.Delivery != Reserved {
+		return nil
+	}
+	return mailbox.Withdraw(ctx, run.Thread, run.ID)
+}
