@@ -98,7 +98,7 @@ func (b *Builder[S]) Configure(name string, config NodeConfig[S]) {
 // The hook also runs where the graph is a shared subgraph that its caller declares,
 // and the graph then hands back its writes so far. One with no hook hands back nothing.
 func (b *Builder[S]) OnAbandon(hook func(s *S, results []Recorded) error) {
-	b.draft.onAbandon = func(draft any, results []Recorded) error { return hook(draft.(*S), results) }
+	b.draft.onAbandon.results = func(draft any, results []Recorded) error { return hook(draft.(*S), results) }
 }
 
 // Compile checks the graph and returns it, or a [*CompileError]. Later changes

@@ -21,7 +21,7 @@ type blueprint struct {
 	configs    []namedConfig
 	renames    []rename
 	migrations []migration
-	onAbandon  func(draft any, results []Recorded) error
+	onAbandon  abandonHooks
 	problems   []error
 }
 

@@ -24,7 +24,7 @@ type program struct {
 	order     []*node
 	edges     []Edge
 	wiring    plan.Graph
-	onAbandon func(draft any, results []Recorded) error
+	onAbandon abandonHooks
 
 	version    int
 	migrations map[int]func(Values) error

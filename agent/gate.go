@@ -53,12 +53,14 @@ func gatesPassed(ctx context.Context) int {
 }
 
 // approvalName keeps the records of a gate apart from those of a gate around it.
-func approvalName(ctx context.Context) string {
-	if passed := gatesPassed(ctx); passed > 0 {
+func approvalName(passed int) string {
+	if passed > 0 {
 		return fmt.Sprint("approval ", passed+1)
 	}
 	return "approval"
 }
+
+func policyName(passed int) string { return approvalName(passed) + " policy" }
 
 const rejection = "This call was rejected, and did not run."
 

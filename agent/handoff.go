@@ -45,7 +45,7 @@ func Router(config Config, members ...Member) (*fermata.Graph[State], error) {
 	if err := wire(b, l, l.Name, l.Name+"_tools", dispatch); err != nil {
 		return nil, err
 	}
-	return compile(b, l)
+	return compile(b)
 }
 
 // Peer is an agent in a [Swarm]. Its Config needs a Name.
@@ -82,7 +82,7 @@ func Swarm(name string, peers ...Peer) (*fermata.Graph[State], error) {
 	}
 	b.Edge(fermata.Start, dispatch)
 	addDispatch(b, names, loops...)
-	return compile(b, loops...)
+	return compile(b)
 }
 
 func (p Peer) among(peers []Peer) (*loop, error) {

@@ -42,7 +42,7 @@ func single[S Stateful](l *loop) (*fermata.Graph[S], error) {
 	if err := wire(b, l, "model", "tools", "model"); err != nil {
 		return nil, err
 	}
-	return compile(b, l)
+	return compile(b)
 }
 
 // wire adds a loop to a graph. After its tool calls the run goes to next, which
@@ -74,12 +74,15 @@ func wire[S Stateful](b *fermata.Builder[S], l *loop, model, tools, next string)
 			called = append(called, tool.Graph)
 		}
 	}
-	b.Configure(tools, fermata.NodeConfig[S]{Calls: called})
-	b.Edge(tools, next)
 	if l.hasSequential() {
 		b.Targets(tools, tools)
-		l.writer, err = newWriter[S]()
 	}
+	if l.hasSequential() && l.hooksTools() {
+		l.writer, err = newWriter[S]()
+		called = append(called, l.writer)
+	}
+	b.Configure(tools, fermata.NodeConfig[S]{Calls: called})
+	b.Edge(tools, next)
 	return err
 }
 
@@ -119,8 +122,11 @@ func (l *loop) validate() error {
 }
 
 // compile finishes the graph of an agent or a team.
-func compile[S Stateful](b *fermata.Builder[S], loops ...*loop) (*fermata.Graph[S], error) {
-	b.OnAbandon(func(s *S, recorded []fermata.Recorded) error { return closeOpenCalls(stateOf(s), recorded) })
+func compile[S Stateful](b *fermata.Builder[S]) (*fermata.Graph[S], error) {
+	b.OnAbandonTasks(func(s *S, tasks []fermata.AbandonedTask) error {
+		salvage(stateOf(s), tasks)
+		return nil
+	})
 	graph, err := b.Compile()
 	if err != nil {
 		return nil, err

@@ -1,14 +1,10 @@
 package agent
 
 import (
-	"encoding/json"
 	"slices"
 
-	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/llm"
 )
-
-const cancelled = "This call was cancelled before it finished. It may have had part of its effect."
 
 // openCalls returns the last reply, and those of its calls that have no result.
 func openCalls(history llm.History) (llm.Message, []llm.ToolCall) {
@@ -58,27 +54,4 @@ func resultAmong(later []llm.Message, call llm.ToolCall) llm.Message {
 		}
 	}
 	return call.Failure(cancelled)
-}
-
-// closeOpenCalls gives a result to each call of a step that is being abandoned.
-// The calls that finished have written theirs, unless a hook held one up.
-func closeOpenCalls(s *State, recorded []fermata.Recorded) error {
-	var held []llm.Message
-	var stopped llm.Message
-	for _, r := range recorded {
-		var m llm.Message
-		if r.Name == "tool" && json.Unmarshal(r.Value, &m) == nil {
-			held = append(held, m)
-		} else if r.Name == "stopped" && json.Unmarshal(r.Value, &m) == nil {
-			stopped = m
-		}
-	}
-	if stopped.Stop == llm.StopCancelled {
-		s.Messages.Append(stopped)
-	}
-	_, open := openCalls(s.Messages)
-	for _, call := range open {
-		s.Messages.Append(resultAmong(held, call))
-	}
-	return nil
 }

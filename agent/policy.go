@@ -47,7 +47,7 @@ func (p Policy[In]) decide(ctx context.Context, tool llm.Tool, call llm.ToolCall
 	now.Args = fmt.Sprintf("%.12x", sha256.Sum256(args))
 	decided, answered := decision{Type: typeApprove}, verdict{}
 	for latest := false; !latest && decided.Type != typeReject; {
-		v, err := fermata.DoWith(ctx, approvalName(ctx)+" policy", func(context.Context, string) (verdict, error) {
+		v, err := fermata.DoWith(ctx, policyName(gatesPassed(ctx)), func(context.Context, string) (verdict, error) {
 			latest = true
 			return now, failure
 		}, fermata.DoOptions{Repeatable: true})
@@ -88,7 +88,7 @@ func (p Policy[In]) ask(ctx context.Context, tool llm.Tool, request action) (dec
 	if err != nil {
 		return decision{}, Fatal(err)
 	}
-	options := fermata.AskOptions[answer]{Name: approvalName(ctx), Bind: true, Schema: schema}
+	options := fermata.AskOptions[answer]{Name: approvalName(gatesPassed(ctx)), Bind: true, Schema: schema}
 	if p.Timeout > 0 {
 		options.Deadline = time.Now().Add(p.Timeout)
 		options.Default = answer{[]decision{{Type: typeReject, Message: "Nobody approved it in time."}}}

@@ -59,9 +59,14 @@ type writeKey struct{}
 // can pause after the tool has run, and Do would record only the tool's result.
 // A shared subgraph records its writes to the state too.
 func newWriter[S Stateful]() (fermata.AnyGraph, error) {
-	b := fermata.NewBuilder[S]("tool")
+	b := fermata.NewBuilder[S]("sequential tool")
 	b.Node("run", func(ctx context.Context, s *S) error {
 		w := ctx.Value(writeKey{}).(write)
+		_, err := fermata.DoWith(ctx, "call", func(context.Context, string) (string, error) { return w.call.ID, nil },
+			fermata.DoOptions{Repeatable: true})
+		if err != nil {
+			return err
+		}
 		ctx, d := enter(ctx, s)
 		result, err := w.run(ctx, d)
 		if err == nil {
@@ -70,6 +75,14 @@ func newWriter[S Stateful]() (fermata.AnyGraph, error) {
 		return err
 	})
 	b.Edge(fermata.Start, "run")
+	b.OnAbandonTasks(func(s *S, tasks []fermata.AbandonedTask) error {
+		for _, task := range tasks {
+			for _, id := range recorded[string](task, "call") {
+				closeCall(stateOf(s), id, func(call llm.ToolCall) llm.Message { return cutShort(call, task) })
+			}
+		}
+		return nil
+	})
 	return b.Compile()
 }
 
