@@ -45,7 +45,7 @@ func (l *loop) act(ctx context.Context, d draft, item sent) error {
 	}
 	call := open[i]
 	fermata.Note(ctx, genai.Operation, genai.ExecuteTool)
-	if _, known := l.tool(d.State, call.Name); known { // it labels metrics, which a name that the model made up must not
+	if _, err := l.tool(ctx, d.State, call.Name); err == nil { // it labels metrics, which a name that the model made up must not
 		fermata.Note(ctx, genai.ToolName, call.Name)
 	}
 	fermata.Note(ctx, genai.ToolCallID, call.ID)
@@ -89,24 +89,11 @@ func (l *loop) admit(reply llm.Message, call llm.ToolCall) error {
 	return nil
 }
 
-func errNoTool(name string, tools []string) error {
-	return fmt.Errorf("there is no tool %q; the tools are %q", name, tools)
-}
-
-// tool finds one of the agent's own tools, or else the one that is built in.
-func (l *loop) tool(s *State, name string) (llm.Tool, bool) {
-	tool, found := findTool(l.Tools, name)
-	if !found && name == readMore {
-		return l.reader(s), true
-	}
-	return tool, found
-}
-
 // run checks a call and runs its tool.
 func (l *loop) run(ctx context.Context, d draft, call llm.ToolCall) (llm.Message, error) {
-	tool, found := l.tool(d.State, call.Name)
-	if !found {
-		return llm.Message{}, errNoTool(call.Name, toolNames(l.Tools))
+	tool, err := l.tool(ctx, d.State, call.Name)
+	if err != nil {
+		return llm.Message{}, err
 	}
 	if err := tool.Check(call); err != nil {
 		return llm.Message{}, err

@@ -37,6 +37,10 @@ type Config struct {
 	// System holds the instructions. For ones that change, see [Options.System].
 	System string
 	Tools  []llm.Tool
+	// MoreTools returns tools that come and go, such as an MCP server's. It is called
+	// before each model call, and again when one of them is to run, perhaps in another
+	// process. Its error fails the run. They cannot be [llm.Tool.Sequential].
+	MoreTools func(ctx context.Context) ([]llm.Tool, error)
 
 	// Budget limits what is spent on one message from the user.
 	Budget Budget

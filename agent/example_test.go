@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"strings"
@@ -64,4 +65,66 @@ func ExampleConfig_hooks() {
 	final, err := graph.Invoke(context.Background(), agent.Say("Hello."))
 	fmt.Println(final.Messages.Last().Text, err)
 	// Output: My password is *******. <nil>
+}
+
+func ExampleNewWith() {
+	model := llmtest.Script(
+		llm.Assistant("", llmtest.Call("add", map[string]string{"name": "tea"}), llmtest.Call("add", map[string]string{"name": "milk"})),
+		llm.Assistant("", llmtest.Call("order", map[string]string{"address": "1 High Street"})),
+	)
+
+	type Shop struct {
+		agent.State
+		Cart    []string `json:"cart"`
+		Address string   `json:"address"`
+	}
+	type Item struct {
+		Name string `json:"name"`
+	}
+	add := agent.NewTool("add", "Put an item in the cart.", func(_ context.Context, s *Shop, item Item) (string, error) {
+		s.Cart = append(s.Cart, item.Name)
+		return "added", nil
+	})
+
+	type Order struct {
+		Address string `json:"address"`
+	}
+	order := agent.NewTool("order", "Place the order.", func(_ context.Context, s *Shop, o Order) (string, error) {
+		if strings.TrimSpace(o.Address) == "" {
+			return "", errors.New("the address is blank")
+		}
+		s.Address = o.Address
+		return "Your order is on its way.", nil
+	})
+
+	clerk, err := agent.NewWith(agent.Config{Model: model, Tools: []llm.Tool{add}}, agent.Options[Shop]{
+		System: func(_ context.Context, s *Shop) (string, error) { return fmt.Sprint("The cart holds ", s.Cart), nil },
+		Offer:  func(s *Shop, tool llm.Tool) bool { return tool.Name != "order" || len(s.Cart) > 0 },
+		Answer: order,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	final, err := clerk.Invoke(context.Background(), func(s *Shop) { s.Messages.Append(llm.User("Tea and milk, please.")) })
+	fmt.Println(final.Cart, final.Address, err)
+	// Output: [tea milk] 1 High Street <nil>
+}
+
+func ExampleParallelRouter() {
+	saying := func(name, text string) *fermata.Graph[agent.State] {
+		return must(agent.New(agent.Config{Name: name, Model: llmtest.Script(llm.Assistant(text))}))
+	}
+	billing, tech := saying("billing", "Refunded."), saying("tech", "Fixed.")
+	model := llmtest.Script(llm.Assistant("", llmtest.Call("billing", nil), llmtest.Call("tech", nil)), llm.Assistant("Fixed and refunded."))
+
+	desk, err := agent.ParallelRouter(agent.Config{Name: "desk", Model: model},
+		agent.Member{Graph: billing, Description: "Charges and refunds."},
+		agent.Member{Graph: tech, Description: "Things that do not work."},
+	)
+	if err != nil {
+		log.Fatal(err)
+	}
+	final, err := desk.Invoke(context.Background(), agent.Say("It crashed, and charged me twice."))
+	fmt.Println(final.Messages.Last().Text, err)
+	// Output: Fixed and refunded. <nil>
 }

@@ -35,9 +35,9 @@ func (l *loop) hooksTools() bool {
 	return slices.ContainsFunc(l.Hooks, func(h Hook) bool { return h.WrapTool != nil })
 }
 
-// callModel asks a model through the hooks.
-func (l *loop) callModel(ctx context.Context, model llm.Model, req llm.Request) (llm.Message, error) {
-	offers := offers{known: append(toolNames(l.Tools), toolNames(req.Tools)...), usual: toolNames(req.Tools)}
+// callModel asks a model through the hooks. known names all of the agent's tools.
+func (l *loop) callModel(ctx context.Context, model llm.Model, req llm.Request, known []string) (llm.Message, error) {
+	offers := offers{known: append(known, toolNames(req.Tools)...), usual: toolNames(req.Tools), open: l.MoreTools != nil}
 	if !l.hooksModel() {
 		// Nothing can pause or fail after this, so the node's update is record enough.
 		reply, err := llm.Observed(model).Reply(ctx, req)
@@ -109,6 +109,8 @@ func (l *loop) record(ctx context.Context, d draft, call llm.ToolCall) (llm.Mess
 type offers struct {
 	// known are all the agent's tools, and usual those of the request as the hooks got it.
 	known, usual []string
+	// open says that the agent may have gained a tool by the time that a call runs.
+	open bool
 
 	mu     sync.Mutex
 	byCall map[string]offer
@@ -143,7 +145,7 @@ func (o *offers) mark(reply llm.Message) llm.Message {
 			given.tools = o.usual
 		}
 		lacks := func(name string) bool { return !slices.Contains(given.tools, name) }
-		if lacks(call.Name) && lacks(given.named) && slices.ContainsFunc(o.known, lacks) {
+		if lacks(call.Name) && lacks(given.named) && (o.open || slices.ContainsFunc(o.known, lacks)) {
 			unoffered[call.ID] = given.tools
 		}
 	}

@@ -109,16 +109,7 @@ func (l *loop) validate() error {
 	if l.Window < 0 || l.Budget.Calls < 0 || l.Budget.Tokens < 0 || l.Budget.Cost < 0 {
 		problems = append(problems, errors.New("its Window and Budget cannot be negative"))
 	}
-	for i, tool := range l.Tools {
-		problems = append(problems, tool.Validate())
-		if tool.Run == nil {
-			problems = append(problems, fmt.Errorf("tool %q has no Run", tool.Name))
-		}
-		if hasTool(l.Tools[:i], tool.Name) {
-			problems = append(problems, fmt.Errorf("two tools are named %q", tool.Name))
-		}
-	}
-	return errors.Join(problems...)
+	return errors.Join(append(problems, validateTools(l.Tools, 0))...)
 }
 
 // compile finishes the graph of an agent or a team.
@@ -132,25 +123,4 @@ func compile[S Stateful](b *fermata.Builder[S]) (*fermata.Graph[S], error) {
 		return nil, err
 	}
 	return graph.With(fermata.Options{StepLimit: DefaultStepLimit}), nil
-}
-
-func findTool(tools []llm.Tool, name string) (llm.Tool, bool) {
-	i := slices.IndexFunc(tools, func(t llm.Tool) bool { return t.Name == name })
-	if i < 0 {
-		return llm.Tool{}, false
-	}
-	return tools[i], true
-}
-
-func hasTool(tools []llm.Tool, name string) bool {
-	_, found := findTool(tools, name)
-	return found
-}
-
-func toolNames(tools []llm.Tool) []string {
-	names := make([]string, len(tools))
-	for i, t := range tools {
-		names[i] = t.Name
-	}
-	return names
 }

@@ -141,3 +141,32 @@ func TestModelThatNeverAnswersFailsTheRun(t *testing.T) {
 	reply = llm.Assistant("", llmtest.Call("checkout", total{12}))
 	same(t, must(thread.Continue(t.Context())).State.Total, 12)
 }
+
+func TestToolsComeAndGo(t *testing.T) {
+	var l ledger
+	var listed []llm.Tool
+	var failure error
+	script := llmtest.Script(calling("refund", 1), calling("refund", 2), llm.Assistant("Done."))
+	thread := newThread(agent.Config{
+		MoreTools: func(context.Context) ([]llm.Tool, error) { return listed, failure },
+		Model: llm.ModelFunc(func(ctx context.Context, req llm.Request) (llm.Message, error) {
+			listed = []llm.Tool{agent.Gate(l.refund())} // too late for the first reply
+			return script.Reply(ctx, req)
+		}),
+	})
+	res := must(thread.Run(t.Context(), agent.Say("Refund.")))
+	failure = errors.New("the server is down")
+	if _, err := thread.Resume(t.Context(), approveAll(res)); !errors.Is(err, failure) {
+		t.Fatalf("got %v", err)
+	}
+	failure = nil
+	same(t, must(thread.Continue(t.Context())).Status, fermata.StatusDone)
+	same(t, l.entries, map[int]int{2: 1})
+
+	for says, tool := range map[string]llm.Tool{"is sequential": adder(new(int)), "has no Run": {Name: "bare"}} {
+		listed = []llm.Tool{tool}
+		if _, err := thread.With(abandon).Run(t.Context(), agent.Say("Again.")); !strings.Contains(fmt.Sprint(err), says) {
+			t.Errorf("got %v, want %q", err, says)
+		}
+	}
+}

@@ -66,21 +66,26 @@ func (l *loop) consult(ctx context.Context, d draft) (llm.Message, error) {
 
 // ask makes one request.
 func (l *loop) ask(ctx context.Context, d draft, shown view) (llm.Message, error) {
-	req := llm.Request{Name: l.Name, System: l.System, Messages: l.withReminders(shown.messages), Tools: slices.Clone(l.Tools)}
+	tools, err := l.currentTools(ctx)
+	if err != nil {
+		return llm.Message{}, err
+	}
+	req := llm.Request{Name: l.Name, System: l.System, Messages: l.withReminders(shown.messages), Tools: tools}
+	known := toolNames(tools)
 	if l.prepare != nil {
 		if err := l.prepare(ctx, d, &req); err != nil {
 			return llm.Message{}, err
 		}
 	}
-	if shown.clipped && !hasTool(l.Tools, readMore) {
+	if shown.clipped && !slices.Contains(known, readMore) {
 		req.Tools = append(req.Tools, l.reader(d.State))
 	}
 	model := l.insisting(d.State, l.Model)
 	if !l.KeepStopped {
-		return l.callModel(ctx, model, req)
+		return l.callModel(ctx, model, req, known)
 	}
 	var stopped stoppedReply
-	reply, err := l.callModel(ctx, stopped.watch(model), req)
+	reply, err := l.callModel(ctx, stopped.watch(model), req, known)
 	if err != nil && ctx.Err() != nil {
 		stopped.record(ctx, l.Name)
 	}
