@@ -51,6 +51,17 @@ func (p Plan) Pending(version int) ([]string, error) {
 	return steps, nil
 }
 
+// Readable is for a reader that must not migrate. It takes the latest version and one
+// older, which it then reports, and refuses any other.
+func (p Plan) Readable(version, older int) (isOlder bool, err error) {
+	p.MustExist = true
+	steps, err := p.Pending(version)
+	if len(steps) > 0 && version != older {
+		return false, fmt.Errorf("%w: %s is at version %d, which cannot be read until the store has been opened for writing", store.ErrInvalid, p.Table, version)
+	}
+	return len(steps) > 0, err
+}
+
 // Apply takes the tables from version to the latest. Exec runs several
 // statements, in a transaction that holds the lock under which version was read.
 func (p Plan) Apply(version int, exec func(script string) error) error {

@@ -8,7 +8,7 @@ import (
 // SQLite applies the plan to db, whose transactions must begin immediately
 // (_txlock=immediate). A database that is up to date is only read.
 func SQLite(ctx context.Context, db *sql.DB, plan Plan) error {
-	version, err := sqliteVersion(ctx, db, plan.Table)
+	version, err := SQLiteVersion(ctx, db, plan.Table)
 	if err != nil {
 		return err
 	}
@@ -20,7 +20,7 @@ func SQLite(ctx context.Context, db *sql.DB, plan Plan) error {
 		return err
 	}
 	defer tx.Rollback()
-	if version, err = sqliteVersion(ctx, tx, plan.Table); err != nil {
+	if version, err = SQLiteVersion(ctx, tx, plan.Table); err != nil {
 		return err
 	}
 	err = plan.Apply(version, func(script string) error {
@@ -37,7 +37,8 @@ type querier interface {
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
-func sqliteVersion(ctx context.Context, db querier, table string) (version int, err error) {
+// SQLiteVersion returns the last version that a plan's table records, or 0.
+func SQLiteVersion(ctx context.Context, db querier, table string) (version int, err error) {
 	var exists bool
 	err = db.QueryRowContext(ctx, "SELECT count(*) FROM sqlite_schema WHERE name = ?", table).Scan(&exists)
 	if exists {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/fermata/fermata/store"
 )
@@ -19,7 +20,11 @@ const (
 var keyID = regexp.MustCompile(`^[A-Za-z0-9._-]{1,32}$`)
 
 // Keyring holds keys, of which the first writes. Nil holds none, and is ready to use.
-type Keyring struct{ keys []key }
+type Keyring struct {
+	keys     []key
+	register Register
+	noted    atomic.Bool // the register has the key that writes
+}
 
 type key struct {
 	Stamp
@@ -71,16 +76,6 @@ func decode(encoded string) []byte {
 
 // Writing returns the key that writes. There must be one.
 func (k *Keyring) Writing() Stamp { return k.keys[0].Stamp }
-
-// Check fails with [store.ErrKey] unless all these keys are here.
-func (k *Keyring) Check(stamps []Stamp) error {
-	for _, stamp := range stamps {
-		if _, err := k.find(stamp); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 func (k *Keyring) find(stamp Stamp) (key, error) {
 	if k == nil {

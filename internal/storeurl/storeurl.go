@@ -2,6 +2,7 @@
 package storeurl
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -19,9 +20,13 @@ import (
 // Usage lists the forms that [Open] takes, for help texts.
 const Usage = "sqlite:PATH, postgres://USER@HOST/DATABASE[?schema=NAME] or memory"
 
+// KeysVariable is the environment variable that holds a store's keys.
+const KeysVariable = "FERMATA_KEYS"
+
 // Store is a *sqlite.Store, a *postgres.Store or a *memory.Store.
 type Store interface {
 	store.Store
+	store.Mailbox
 	store.Items
 	io.Closer
 }
@@ -32,11 +37,16 @@ type Config struct {
 	// a store, so that a slip of the keyboard is not taken for an empty one. It
 	// has no effect on "memory".
 	MustExist bool
+	// ReadOnly neither migrates nor writes. It has no effect on "memory".
+	ReadOnly bool
+	// Keys encrypt a SQL store. The default is the value of [KeysVariable].
+	Keys string
 }
 
 // Open opens a store by one of the forms in [Usage], in any letter case. Its
 // errors never hold a password.
 func Open(ctx context.Context, address string, config Config) (Store, error) {
+	keys := cmp.Or(config.Keys, os.Getenv(KeysVariable))
 	scheme, rest, hasScheme := strings.Cut(strings.TrimSpace(address), ":")
 	switch scheme = strings.ToLower(scheme); {
 	case scheme == "memory" && (rest == "" || rest == "//"):
@@ -46,13 +56,13 @@ func Open(ctx context.Context, address string, config Config) (Store, error) {
 		if err != nil {
 			return nil, err
 		}
-		return opened(sqlite.Open(ctx, path, sqlite.Config{MustExist: config.MustExist}))
+		return opened(sqlite.Open(ctx, path, sqlite.Config{MustExist: config.MustExist, ReadOnly: config.ReadOnly, Keys: keys}))
 	case (scheme == "postgres" || scheme == "postgresql") && strings.HasPrefix(rest, "//"):
 		rest, schema, err := cutSchema(rest)
 		if err != nil {
 			return nil, err
 		}
-		return opened(postgres.Open(ctx, "postgres:"+rest, postgres.Config{Schema: schema, MustExist: config.MustExist}))
+		return opened(postgres.Open(ctx, "postgres:"+rest, postgres.Config{Schema: schema, MustExist: config.MustExist, ReadOnly: config.ReadOnly, Keys: keys}))
 	default:
 		// The address is not repeated: any part of it might be a password.
 		return nil, fmt.Errorf("%w: a store must be given as %s", store.ErrInvalid, Usage)

@@ -1,6 +1,9 @@
 package postgres
 
 import (
+	"encoding/json"
+	"strconv"
+
 	"github.com/jackc/pgx/v5"
 
 	"github.com/fermata/fermata/store/internal/contract"
@@ -8,37 +11,52 @@ import (
 )
 
 const (
-	entriesOf = "SELECT " + mailbox.EntryColumns + " FROM fermata_mail WHERE thread = $1 AND "
-	waitsOf   = "SELECT " + mailbox.WaitColumns + " FROM fermata_waits WHERE thread = $1 AND "
+	entriesWhere = "SELECT " + mailbox.EntryColumns + " FROM fermata_mail WHERE "
+	waitsWhere   = "SELECT " + mailbox.WaitColumns + " FROM fermata_waits WHERE "
+	// ofThread repeats the condition of the indexes by thread, which keeps all other queries off them.
+	ofThread = "thread = $1 AND thread <> ''"
 
-	// OFFSET 0 keeps the subquery apart, as one lookup for each race.
-	waitsInRaces = `
-		SELECT w.* FROM (
-			SELECT unnest($2::text[]) COLLATE "C" AS wanted
-			UNION SELECT race_key FROM fermata_waits WHERE thread = $1 AND id = ANY($3::text[])
-			UNION SELECT race_key FROM unnest($4::text[]) AS t, LATERAL (
-				SELECT race_key FROM fermata_waits WHERE thread = $1 AND topic = t AND settled = 0 AND topic <> '' ORDER BY since, id LIMIT $5
-			) oldest
-		) races, LATERAL (` + waitsOf + `race_key = wanted OFFSET 0) w`
+	freeSignals  = "SELECT e.* FROM unnest($1::text[]) AS t, LATERAL (" + entriesWhere + "topic_ref = t AND state = 0 ORDER BY seq LIMIT $2) e"
+	waitsInRaces = waitsWhere + `race_ref = ANY($1::text[] || ARRAY(
+		SELECT race_ref FROM fermata_waits WHERE ref = ANY($2::text[])
+		UNION SELECT race_ref FROM unnest($3::text[]) AS t, LATERAL (
+			SELECT race_ref FROM fermata_waits WHERE topic_ref = t AND settled = 0 ORDER BY since, id LIMIT $4
+		) oldest
+	))`
 )
+
+// ref joins a thread's ID to a name in it. An empty name has none.
+func ref(thread, name string) *string {
+	if name == "" {
+		return nil
+	}
+	return new(strconv.Itoa(len(thread)) + ":" + thread + name)
+}
+
+func refs(thread string, names []string) []*string {
+	return column(names, func(name *string) *string { return ref(thread, *name) })
+}
+
+func (j *journal) seqRef(seq *int64) *string { return ref(j.id, strconv.FormatInt(*seq, 10)) }
 
 // pick is a [mailbox.Source]. Its statements come after the one that locks the thread,
 // so they see all that the last holder of the lock committed.
 func (j *journal) pick(s mailbox.Selection) (rows mailbox.Rows, err error) {
 	entries := func(wanted bool, statement string, args ...any) {
 		if wanted {
-			gather(j, &rows.Entries, mailbox.ScanEntry, statement, args...)
+			gather(j.tx, &rows.Entries, mailbox.ScanEntry, statement, args...)
 		}
 	}
-	entries(len(s.Seqs) > 0, entriesOf+"seq = ANY($2::bigint[])", s.Seqs)
-	entries(len(s.Keys) > 0, entriesOf+"key = ANY($2::text[]) AND key <> ''", s.Keys)
-	entries(len(s.Waits) > 0, entriesOf+"wait = ANY($2::text[]) AND wait <> ''", s.Waits)
-	entries(len(s.Topics) > 0, "SELECT e.* FROM unnest($2::text[]) AS t, LATERAL ("+entriesOf+"topic = t AND state = 0 AND topic <> '' ORDER BY seq LIMIT $3) e", s.Topics, s.Depth)
-	entries(s.AllHeld, entriesOf+"state = 1 AND kind <> ''")
+	waits, topics := refs(j.id, s.Waits), refs(j.id, s.Topics)
+	entries(len(s.Seqs) > 0, entriesWhere+"ref = ANY($1::text[])", column(s.Seqs, j.seqRef))
+	entries(len(s.Keys) > 0, entriesWhere+"key_ref = ANY($1::text[])", refs(j.id, s.Keys))
+	entries(len(waits) > 0, entriesWhere+"wait_ref = ANY($1::text[])", waits)
+	entries(len(topics) > 0, freeSignals, topics, s.Depth)
+	entries(s.AllHeld, entriesWhere+ofThread+" AND state = 1", j.id)
 	if s.AllWaits {
-		gather(j, &rows.Waits, mailbox.ScanWait, waitsOf+"id <> ''")
-	} else if len(s.Races)+len(s.Waits)+len(s.Topics) > 0 {
-		gather(j, &rows.Waits, mailbox.ScanWait, waitsInRaces, s.Races, s.Waits, s.Topics, s.Depth)
+		gather(j.tx, &rows.Waits, mailbox.ScanWait, waitsWhere+ofThread, j.id)
+	} else if len(s.Races)+len(waits)+len(topics) > 0 {
+		gather(j.tx, &rows.Waits, mailbox.ScanWait, waitsInRaces, refs(j.id, s.Races), waits, topics, s.Depth)
 	}
 	if err := j.tx.send(); err != nil || !j.found {
 		return mailbox.Rows{}, err
@@ -47,8 +65,9 @@ func (j *journal) pick(s mailbox.Selection) (rows mailbox.Rows, err error) {
 	return rows, nil
 }
 
-func gather[T any](j *journal, found *[]T, scan func(mailbox.Row) (T, error), statement string, args ...any) {
-	each(j.queue(statement, args...), func(row pgx.Row) error {
+// gather queues a query, whose rows will be added to found.
+func gather[T any](t *tx, found *[]T, scan func(mailbox.Row) (T, error), statement string, args ...any) {
+	each(t.queue(statement, args...), func(row pgx.Row) error {
 		value, err := scan(row)
 		*found = append(*found, value)
 		return err
@@ -63,67 +82,84 @@ func (j *journal) save(diff mailbox.Diff) {
 		UPDATE fermata_threads SET (`+mailbox.TallyColumns+`) = ($2, $3, $4, $5, $6, $7, $8, $9::integer),
 			created = coalesce(created, now()), updated = coalesce(updated, now()),
 			mail_due = CASE WHEN $9 > 0 THEN 0 ELSE (
-				SELECT until FROM fermata_waits WHERE thread = $1 AND settled = 0 AND until IS NOT NULL ORDER BY until LIMIT 1
+				SELECT until FROM fermata_waits WHERE `+ofThread+` AND settled = 0 ORDER BY until LIMIT 1
 			) END
 		WHERE id = $1`, diff.Tally.Fields()...)
 }
 
 func (j *journal) saveEntries(diff mailbox.Diff) {
 	type entry = mailbox.Entry
-	seq := func(e *entry) int64 { return e.Seq }
-	state := func(e *entry) int64 { return int64(e.State()) }
-	wait := func(e *entry) string { return e.Wait }
+	entryRef := func(e *entry) *string { return j.seqRef(&e.Seq) }
 	if len(diff.DropEntries) > 0 {
-		j.queue("DELETE FROM fermata_mail WHERE thread = $1 AND seq = ANY($2::bigint[])", diff.DropEntries)
+		j.tx.queue("DELETE FROM fermata_mail WHERE ref = ANY($1::text[])", column(diff.DropEntries, j.seqRef))
 	}
 	if added := diff.AddEntries; len(added) > 0 {
 		j.queue(`
-			INSERT INTO fermata_mail (thread, `+mailbox.MailColumns+`) SELECT $1::text, * FROM unnest(
-				$2::bigint[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bigint[], $10::bigint[], $11::bigint[], $12::bytea[])`,
-			column(added, seq), column(added, state),
+			INSERT INTO fermata_mail (thread, `+mailbox.MailColumns+`, ref, key_ref, topic_ref, wait_ref) SELECT $1::text, * FROM unnest(
+				$2::bigint[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[], $9::bigint[], $10::bigint[], $11::bigint[],
+				$12::bytea[], $13::text[], $14::text[], $15::text[], $16::text[])`,
+			column(added, func(e *entry) int64 { return e.Seq }),
+			column(added, func(e *entry) int64 { return int64(e.State()) }),
 			column(added, func(e *entry) string { return string(e.Kind) }),
 			column(added, func(e *entry) string { return e.Key }),
 			column(added, func(e *entry) string { return e.Topic }),
-			column(added, wait),
+			column(added, func(e *entry) string { return e.Wait }),
 			column(added, func(e *entry) string { return e.Run }),
 			column(added, func(e *entry) int64 { return e.Sent.UnixMicro() }),
 			column(added, func(e *entry) int64 { return e.Size }),
 			column(added, func(e *entry) int64 { return e.Head }),
-			column(added, func(e *entry) []byte { return j.tx.store.keys.Seal(e.Data, contract.MailPlace(j.id, e.Seq)...) }))
+			column(added, func(e *entry) []byte { return j.tx.store.keys.Seal(e.Data, contract.MailPlace(j.id, e.Seq)...) }),
+			column(added, entryRef),
+			column(added, func(e *entry) *string { return ref(j.id, e.Key) }),
+			column(added, func(e *entry) *string { return ref(j.id, e.Topic) }),
+			column(added, func(e *entry) *string { return ref(j.id, e.Wait) }))
 	}
 	if paired := diff.PairEntries; len(paired) > 0 {
-		j.queue(`
-			UPDATE fermata_mail m SET state = u.state, wait = u.wait FROM unnest($2::bigint[], $3::bigint[], $4::text[]) AS u (seq, state, wait)
-			WHERE m.thread = $1 AND m.seq = u.seq`, column(paired, seq), column(paired, state), column(paired, wait))
+		j.update("fermata_mail", "state = ("+ownValue+" ->> 0)::bigint, wait = "+ownValue+" ->> 1, wait_ref = "+ownValue+" ->> 2", column(paired, entryRef),
+			column(paired, func(e *entry) any { return []any{e.State(), e.Wait, ref(j.id, e.Wait)} }))
 	}
 }
 
 func (j *journal) saveWaits(diff mailbox.Diff) {
 	type wait = mailbox.Wait
-	id := func(w *wait) string { return w.ID }
-	settled := func(w *wait) int64 { return w.Settled }
+	waitRef := func(w *wait) *string { return ref(j.id, w.ID) }
 	if len(diff.DropWaits) > 0 {
-		j.queue("DELETE FROM fermata_waits WHERE thread = $1 AND id = ANY($2::text[])", diff.DropWaits)
+		j.tx.queue("DELETE FROM fermata_waits WHERE ref = ANY($1::text[])", refs(j.id, diff.DropWaits))
 	}
 	if added := diff.AddWaits; len(added) > 0 {
 		j.queue(`
-			INSERT INTO fermata_waits (thread, id, race, race_key, since, topic, until, settled, audience, question) SELECT $1::text, * FROM unnest(
-				$2::text[], $3::text[], $4::text[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[], $9::text[]::jsonb[], $10::bytea[])`,
-			column(added, id),
+			INSERT INTO fermata_waits (thread, id, race, since, topic, until, settled, audience, question, ref, race_ref, topic_ref)
+			SELECT $1::text, * FROM unnest($2::text[], $3::text[], $4::bigint[], $5::text[], $6::bigint[], $7::bigint[],
+				$8::text[]::jsonb[], $9::bytea[], $10::text[], $11::text[], $12::text[])`,
+			column(added, func(w *wait) string { return w.ID }),
 			column(added, func(w *wait) string { return w.Race }),
-			column(added, (*wait).RaceKey),
 			column(added, func(w *wait) int64 { return w.Since }),
 			column(added, func(w *wait) string { return w.Topic }),
 			column(added, func(w *wait) *int64 { return mailbox.Micros(w.Until) }),
-			column(added, settled),
+			column(added, func(w *wait) int64 { return w.Settled }),
 			column(added, (*wait).AudienceColumn),
-			column(added, func(w *wait) []byte { return w.QuestionColumn(j.tx.store.keys, j.id) }))
+			column(added, func(w *wait) []byte { return w.QuestionColumn(j.tx.store.keys, j.id) }),
+			column(added, waitRef),
+			column(added, func(w *wait) *string { return ref(j.id, w.RaceKey()) }),
+			column(added, func(w *wait) *string { return ref(j.id, w.Topic) }))
 	}
 	if changed := diff.SettleWaits; len(changed) > 0 {
-		j.queue(`
-			UPDATE fermata_waits w SET settled = u.settled FROM unnest($2::text[], $3::bigint[]) AS u (id, settled)
-			WHERE w.thread = $1 AND w.id = u.id`, column(changed, id), column(changed, settled))
+		j.update("fermata_waits", "settled = "+ownValue+"::bigint", column(changed, waitRef), column(changed, func(w *wait) any { return w.Settled }))
 	}
+}
+
+// ownValue is, in an assignment for update, the row's own value as jsonb.
+const ownValue = "((SELECT $2::text::jsonb) -> ref)"
+
+// update queues an assignment to rows, each of which has a value. The values
+// go in one object, since a join with them can be planned in quadratic time.
+func (j *journal) update(table, assignment string, rows []*string, values []any) {
+	object := make(map[string]any, len(rows))
+	for i, row := range rows {
+		object[*row] = values[i]
+	}
+	encoded, _ := json.Marshal(object) //nolint:errchkjson // strings and integers always encode
+	j.tx.queue("UPDATE "+table+" SET "+assignment+" WHERE ref = ANY($1::text[])", rows, string(encoded))
 }
 
 // column returns one value of each row, as an argument for unnest.

@@ -1,12 +1,15 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/fermata/fermata/store/internal/contract"
@@ -17,9 +20,11 @@ const (
 	// waiting commits together, so more of them than cores pays.
 	minPoolSize    = 16
 	connectTimeout = 15 * time.Second
+	// The pool pings a connection that has been idle, and one that is silent costs this much.
+	pingTimeout = 2 * time.Second
 )
 
-func connect(ctx context.Context, url string) (*pgxpool.Pool, error) {
+func connect(ctx context.Context, url string, readOnly bool) (*pgxpool.Pool, error) {
 	config, err := pgxpool.ParseConfig(url)
 	// An unescaped / ? # or @ in a password leaves part of it in a field that
 	// errors print, as does pgx's own account of what it could not parse.
@@ -32,6 +37,10 @@ func connect(ctx context.Context, url string) (*pgxpool.Pool, error) {
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = connectTimeout
 	}
+	config.PingTimeout = cmp.Or(config.PingTimeout, pingTimeout)
+	if severalHosts(config.ConnConfig) && !readOnly && !strings.Contains(url, "target_session_attrs") && config.ConnConfig.ValidateConnect == nil {
+		config.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
 	probe, err := pgx.ConnectConfig(ctx, config.ConnConfig)
 	if err != nil {
 		return nil, err
@@ -41,6 +50,11 @@ func connect(ctx context.Context, url string) (*pgxpool.Pool, error) {
 		return nil, err
 	}
 	return pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+}
+
+// severalHosts reports a choice of servers, of which only one can be the primary.
+func severalHosts(config *pgx.ConnConfig) bool {
+	return slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.Host != config.Host || f.Port != config.Port })
 }
 
 // spillsPassword reports a URL whose user and password seem to run on past the

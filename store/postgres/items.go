@@ -13,15 +13,27 @@ import (
 
 var _ store.Items = (*Store)(nil)
 
-const (
-	itemColumns = "path, key, value, created, updated, expires"
-	liveItems   = " FROM fermata_items WHERE (expires IS NULL OR expires > now())"
-)
+const liveItems = " FROM fermata_items WHERE (expires IS NULL OR expires > now())"
 
-func scanItem(row pgx.Row, more ...any) (r item.Row, err error) {
-	var expires pgtype.Timestamptz
-	err = row.Scan(append([]any{&r.Path, &r.Key, &r.Value, &r.Created, &r.Updated, &expires}, more...)...)
+// selectItems begins a query for scanItem.
+func (s *Store) selectItems() string {
+	const columns = "SELECT path, key, value, created, updated, expires, "
+	if s.firstRelease {
+		return columns + "NULL::bytea"
+	}
+	return columns + "sealed"
+}
+
+func (s *Store) scanItem(row pgx.Row, more ...any) (r item.Row, err error) {
+	var (
+		expires pgtype.Timestamptz
+		sealed  []byte
+	)
+	if err := row.Scan(append([]any{&r.Path, &r.Key, &r.Value, &r.Created, &r.Updated, &expires, &sealed}, more...)...); err != nil {
+		return r, err
+	}
 	r.Expires = expires.Time
+	err = r.Open(s.keys, sealed)
 	return r, err
 }
 
@@ -32,7 +44,8 @@ func (s *Store) PutItem(ctx context.Context, put store.ItemPut) error {
 		return err
 	}
 	ttl := pgtype.Int8{Int64: put.TTL.Microseconds(), Valid: put.TTL > 0}
-	return name.Fail(s.use(func() error {
+	text, sealed := name.Columns(s.keys, put.Value)
+	return name.Fail(s.writeData(ctx, func(ctx context.Context) error {
 		// The sweep waits for nobody and is a statement of its own, so it cannot deadlock.
 		_, err := s.pool.Exec(ctx, s.sql(`
 			DELETE FROM fermata_items USING `+unsynced+`
@@ -42,11 +55,11 @@ func (s *Store) PutItem(ctx context.Context, put store.ItemPut) error {
 			return err
 		}
 		_, err = s.pool.Exec(ctx, s.sql(`
-			INSERT INTO fermata_items AS i VALUES (now(), now(), now() + $1::bigint * interval '1 microsecond', $2, $3, $4, $5)
+			INSERT INTO fermata_items AS i VALUES (now(), now(), now() + $1::bigint * interval '1 microsecond', $2, $3, $4, $5, $6)
 			ON CONFLICT (path, key) DO UPDATE SET
 				created = CASE WHEN i.expires <= now() THEN now() ELSE i.created END,
-				updated = now(), expires = excluded.expires, value = excluded.value, vector = excluded.vector`),
-			s.fixed, ttl, name.Path, name.Key, string(put.Value), put.Vector)
+				updated = now(), expires = excluded.expires, value = excluded.value, vector = excluded.vector, sealed = excluded.sealed`),
+			s.fixed, ttl, name.Path, name.Key, text, put.Vector, sealed)
 		return err
 	}))
 }
@@ -58,8 +71,8 @@ func (s *Store) GetItem(ctx context.Context, namespace []string, key string) (st
 		return store.Item{}, err
 	}
 	var row item.Row
-	err = s.use(func() error {
-		row, err = scanItem(s.pool.QueryRow(ctx, s.sql("SELECT "+itemColumns+liveItems+" AND path = $1 AND key = $2"), s.fixed, name.Path, key))
+	err = s.use(ctx, briefTimeout, func(ctx context.Context) error {
+		row, err = s.scanItem(s.pool.QueryRow(ctx, s.sql(s.selectItems()+liveItems+" AND path = $1 AND key = $2"), s.fixed, name.Path, key))
 		return ifNoRows(err, store.ErrNotFound)
 	})
 	if err != nil {
@@ -74,7 +87,7 @@ func (s *Store) DeleteItem(ctx context.Context, namespace []string, key string) 
 	if err != nil {
 		return err
 	}
-	return name.Fail(s.use(func() error {
+	return name.Fail(s.write(ctx, func(ctx context.Context) error {
 		_, err := s.pool.Exec(ctx, s.sql("DELETE FROM fermata_items WHERE path = $1 AND key = $2"), s.fixed, name.Path, key)
 		return err
 	}))
@@ -92,7 +105,7 @@ func (s *Store) SearchItems(ctx context.Context, query store.ItemQuery) ([]store
 	if ranked && len(query.Where) == 0 {
 		q.page(0, search.Need())
 	}
-	err = s.use(func() error {
+	err = s.use(ctx, longTimeout, func(ctx context.Context) error {
 		rows, _ := s.pool.Query(ctx, q.text, q.args...)
 		defer rows.Close()
 		for (!ranked || !search.Full()) && rows.Next() {
@@ -100,9 +113,9 @@ func (s *Store) SearchItems(ctx context.Context, query store.ItemQuery) ([]store
 				score  float64
 				vector pgtype.FlatArray[float32]
 			)
-			row, err := scanItem(rows, &score, &vector)
+			row, err := s.scanItem(rows, &score, &vector)
 			if err != nil {
-				return err
+				return row.Fail(err)
 			}
 			if row.Score = score; !ranked {
 				row.Score, _ = search.Score(vector)
@@ -134,7 +147,7 @@ func (s *Store) searchQuery(search *item.Search) (q query, ranked bool) {
 	default:
 		vector = "vector"
 	}
-	q.text = "SELECT " + itemColumns + ", " + score + " AS score, " + vector + s.sql(liveItems) + " AND path >= $1 AND path < $2"
+	q.text = s.selectItems() + ", " + score + " AS score, " + vector + s.sql(liveItems) + " AND path >= $1 AND path < $2"
 	q.add(search.Vector != nil, " AND cardinality(vector) = $%d", len(search.Vector))
 	q.text += order
 	return q, order != ""
@@ -146,7 +159,7 @@ func (s *Store) ListNamespaces(ctx context.Context, query store.NamespaceQuery) 
 	if err != nil {
 		return nil, err
 	}
-	err = s.use(func() error {
+	err = s.use(ctx, longTimeout, func(ctx context.Context) error {
 		rows, _ := s.pool.Query(ctx, s.sql("SELECT DISTINCT path"+liveItems+" AND path >= $1 AND path < $2"), s.varied, listing.From, listing.To)
 		var path string
 		_, err := pgx.ForEachRow(rows, []any{&path}, func() error {

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -16,11 +17,18 @@ func (s *Store) Read(ctx context.Context, thread string, from, to int64) (record
 	if err := store.ValidateID(thread); err != nil {
 		return nil, err
 	}
-	err = s.use(func() error {
+	err = s.use(ctx, readTimeout(from, to), func(ctx context.Context) error {
 		records, err = s.readRecords(ctx, thread, from, to)
 		return err
 	})
 	return records, contract.Fail(thread, err)
+}
+
+func readTimeout(from, to int64) time.Duration {
+	if to <= chunk.Reach(from) {
+		return briefTimeout
+	}
+	return longTimeout
 }
 
 func (s *Store) readRecords(ctx context.Context, thread string, from, to int64) ([]store.Record, error) {
@@ -33,7 +41,7 @@ func (s *Store) readRecords(ctx context.Context, thread string, from, to int64) 
 		c       chunk.Chunk
 	)
 	_, err := pgx.ForEachRow(rows, []any{&c.First, &c.Last, &c.Data}, func() (err error) {
-		records, err = c.Unpack(records, from, to)
+		records, err = chunk.Sealer{Keys: s.keys, Thread: thread}.Unpack(c, records, from, to)
 		return err
 	})
 	if err != nil {
@@ -44,6 +52,12 @@ func (s *Store) readRecords(ctx context.Context, thread string, from, to int64) 
 
 // Compact implements [store.Store].
 func (s *Store) Compact(ctx context.Context, lease store.Lease, compaction store.Compaction) error {
+	if err := contract.CheckLease(lease); err != nil {
+		return err
+	}
+	if err := s.keys.Prepare(ctx); err != nil {
+		return contract.Fail(lease.Thread, err)
+	}
 	return s.fenced(ctx, lease, func(j *journal) error {
 		if !j.exists {
 			return store.ErrNotFound
@@ -58,16 +72,44 @@ func (s *Store) Compact(ctx context.Context, lease store.Lease, compaction store
 		if err := contract.Fits(compaction, first, j.head); err != nil {
 			return err
 		}
+		j.queue("UPDATE fermata_threads SET head = head WHERE id = $1") // see deleteWithNoMail
 		return chunk.Compact(j, first, compaction)
 	})
 }
 
+const (
+	deleteColumns = "id text, token text"
+	// deleteWithNoMail is for a short thread. It passes over a row that changes while it
+	// waits for it, as it would not see the chunks that came with the change.
+	deleteWithNoMail = `
+		WITH thread AS (
+			DELETE FROM fermata_threads t USING {calls}
+			WHERE t.id {ids} AND t.id = c.id AND t.token = c.token AND last_mail = 0 AND waits = 0 AND head <= 1000
+				AND t.xmin = (SELECT xmin FROM fermata_threads WHERE id = c.id)
+			RETURNING t.id, key
+		), chunks AS (
+			DELETE FROM fermata_chunks WHERE thread = ANY(ARRAY(SELECT key FROM thread))
+		)
+		SELECT id FROM thread`
+)
+
 // Delete implements [store.Store].
 func (s *Store) Delete(ctx context.Context, lease store.Lease) error {
+	if err := contract.CheckLease(lease); err != nil {
+		return err
+	}
+	var result outcome
+	err := s.write(ctx, func(ctx context.Context) error {
+		result = s.deletes.do(ctx, lease.Thread, lease.Token)
+		return result.err
+	})
+	if err != nil || result.served {
+		return contract.Fail(lease.Thread, err)
+	}
 	return s.fenced(ctx, lease, func(j *journal) error {
 		if j.tally != (mailbox.Tally{}) {
-			j.queue("DELETE FROM fermata_mail WHERE thread = $1 AND kind <> ''")
-			j.queue("DELETE FROM fermata_waits WHERE thread = $1 AND id <> ''")
+			j.queue("DELETE FROM fermata_mail WHERE " + ofThread)
+			j.queue("DELETE FROM fermata_waits WHERE " + ofThread)
 		}
 		j.queue("DELETE FROM fermata_threads WHERE id = $1")
 		return j.Drop(j.head + 1)
@@ -76,10 +118,7 @@ func (s *Store) Delete(ctx context.Context, lease store.Lease) error {
 
 // fenced commits a change to a thread if the lease on it is good.
 func (s *Store) fenced(ctx context.Context, lease store.Lease, change func(*journal) error) error {
-	if err := contract.CheckLease(lease); err != nil {
-		return err
-	}
-	return contract.Fail(lease.Thread, s.use(func() error {
+	return contract.Fail(lease.Thread, s.writeWithin(ctx, longTimeout, func(ctx context.Context) error {
 		return s.transact(ctx, func(t *tx) error {
 			j := t.lock(lockIfThere, lease.Thread)
 			if err := t.send(); err != nil {
@@ -130,9 +169,19 @@ func (j *journal) queue(statement string, args ...any) *pgx.QueuedQuery {
 
 // Insert implements [chunk.Journal].
 func (j *journal) Insert(chunks []chunk.Chunk) error {
-	firsts, lasts, data := columns(chunks)
-	j.tx.queue("INSERT INTO fermata_chunks SELECT $1::bigint, * FROM unnest($2::bigint[], $3::bigint[], $4::bytea[])", j.key, firsts, lasts, data)
+	j.insert(j.sealer().Seal(chunks))
 	return nil
+}
+
+func (j *journal) sealer() chunk.Sealer { return chunk.Sealer{Keys: j.tx.store.keys, Thread: j.id} }
+
+func (j *journal) insert(rows []chunk.Chunk) {
+	if len(rows) > 0 {
+		j.tx.queue("INSERT INTO fermata_chunks SELECT $1::bigint, * FROM unnest($2::bigint[], $3::bigint[], $4::bytea[])", j.key,
+			column(rows, func(c *chunk.Chunk) int64 { return c.First }),
+			column(rows, func(c *chunk.Chunk) int64 { return c.Last }),
+			column(rows, func(c *chunk.Chunk) []byte { return c.Data }))
+	}
 }
 
 // Drop implements [chunk.Journal].
@@ -147,8 +196,11 @@ func (j *journal) Take(seq int64) (c chunk.Chunk, err error) {
 		DELETE FROM fermata_chunks
 		WHERE thread = $1 AND last_seq = (SELECT min(last_seq) FROM fermata_chunks WHERE thread = $1 AND last_seq >= $2)
 		RETURNING first_seq, last_seq, data`, j.key, seq), func(row pgx.Row) error { return row.Scan(&c.First, &c.Last, &c.Data) })
-	if err = j.tx.send(); err == nil && c.Last == 0 {
-		err = store.ErrCorrupt
+	if err := j.tx.send(); err != nil {
+		return c, err
 	}
-	return c, err
+	if c.Last == 0 {
+		return c, store.ErrCorrupt
+	}
+	return j.sealer().Open(c)
 }

@@ -15,6 +15,15 @@ const (
 	// in a crash harms nothing: its holder is fenced out, and no token is used twice.
 	unsynced = "set_config('synchronous_commit', 'off', true)"
 	expiry   = "clock_timestamp() + $3::bigint * interval '1 microsecond'"
+
+	acquireColumns = "id text, token text, ttl bigint"
+	// A lease that had to wait for the row runs from the end of that wait.
+	acquire = `
+		INSERT INTO fermata_threads AS t (id, token, expires)
+		SELECT id, token, statement_timestamp() + ttl * interval '1 microsecond' FROM ` + unsynced + `, {calls}
+		ON CONFLICT (id) DO UPDATE SET token = excluded.token, expires = excluded.expires + (clock_timestamp() - statement_timestamp())
+		WHERE t.token IS NULL OR t.token = excluded.token OR t.expires <= clock_timestamp()
+		RETURNING ` + acquiredColumns
 )
 
 // Acquire implements [store.Store].
@@ -22,13 +31,9 @@ func (s *Store) Acquire(ctx context.Context, lease store.Lease) (thread store.Th
 	if err := contract.CheckTerm(lease); err != nil {
 		return thread, err
 	}
-	err = s.use(func() error {
-		thread, err = s.scanThread(s.pool.QueryRow(ctx, s.sql(`
-			INSERT INTO fermata_threads AS t (id, token, expires) SELECT $1::text, $2::text, `+expiry+` FROM `+unsynced+`
-			ON CONFLICT (id) DO UPDATE SET token = $2, expires = `+expiry+`
-			WHERE t.token IS NULL OR t.token = $2 OR t.expires <= clock_timestamp()
-			RETURNING `+acquiredColumns), s.fixed, lease.Thread, lease.Token, lease.TTL.Microseconds()))
-		return ifNoRows(err, store.ErrBusy)
+	err = s.write(ctx, func(ctx context.Context) error {
+		thread, err = s.acquires.do(ctx, lease.Thread, lease.Token, lease.TTL.Microseconds()).or(store.ErrBusy)
+		return err
 	})
 	return thread, contract.Fail(lease.Thread, err)
 }
@@ -38,7 +43,7 @@ func (s *Store) Renew(ctx context.Context, lease store.Lease) error {
 	if err := contract.CheckTerm(lease); err != nil {
 		return err
 	}
-	return contract.Fail(lease.Thread, s.use(func() error {
+	return contract.Fail(lease.Thread, s.write(ctx, func(ctx context.Context) error {
 		tag, err := s.pool.Exec(ctx, s.sql("UPDATE fermata_threads SET expires = "+expiry+" FROM "+unsynced+" WHERE id = $1 AND token = $2"),
 			s.fixed, lease.Thread, lease.Token, lease.TTL.Microseconds())
 		if err == nil && tag.RowsAffected() == 0 {
@@ -53,7 +58,7 @@ func (s *Store) Release(ctx context.Context, lease store.Lease) error {
 	if err := contract.CheckLease(lease); err != nil {
 		return err
 	}
-	return contract.Fail(lease.Thread, s.use(func() error {
+	return contract.Fail(lease.Thread, s.write(ctx, func(ctx context.Context) error {
 		var empty bool
 		err := s.pool.QueryRow(ctx, s.sql(`
 			UPDATE fermata_threads SET token = NULL, expires = NULL FROM `+unsynced+`

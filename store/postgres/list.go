@@ -20,11 +20,11 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 	q.add(len(filter.IDs) > 0, " AND id = ANY($%d::text[])", filter.IDs)
 	q.add(filter.Graph != "", " AND graph = $%d", filter.Graph)
 	q.add(len(filter.Statuses) > 0, " AND status = ANY($%d::text[])", contract.Texts(filter.Statuses))
-	q.add(len(filter.Metadata) > 0, " AND labels @> $%d::text::jsonb", encodeLabels(filter.Metadata))
+	q.add(len(filter.Metadata) > 0, " AND labels @> $%d::text::jsonb", encodeObject(filter.Metadata, label))
 	q.add(!filter.UpdatedBefore.IsZero(), " AND updated < $%d", filter.UpdatedBefore)
 	q.add(filter.AfterID != "", " AND id > $%d", filter.AfterID)
 	s.addWaiting(&q, filter)
-	err = s.use(func() error {
+	err = s.use(ctx, longTimeout, func(ctx context.Context) error {
 		if filter.Count {
 			if err := s.pool.QueryRow(ctx, s.sql("SELECT count(*) FROM fermata_threads WHERE created IS NOT NULL")+q.text, q.args...).Scan(&page.Total); err != nil {
 				return err
@@ -33,7 +33,7 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 		_, order := contract.OrderBy(filter)
 		q.text += " ORDER BY " + order
 		q.page(filter.Offset, filter.Limit)
-		rows, _ := s.pool.Query(ctx, s.sql(s.selectThreads())+q.text, q.args...)
+		rows, _ := s.pool.Query(ctx, s.sql(s.selectThreads()+" WHERE created IS NOT NULL")+q.text, q.args...)
 		page.Threads, err = pgx.AppendRows(page.Threads, rows, func(row pgx.CollectableRow) (store.Thread, error) {
 			thread, err := s.scanThread(row)
 			return thread, contract.Fail(thread.ID, err)

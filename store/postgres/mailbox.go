@@ -22,7 +22,7 @@ func (s *Store) Post(ctx context.Context, thread string, entries ...store.Mail) 
 		return err
 	}
 	var diff mailbox.Diff
-	err := s.use(func() error {
+	err := s.writeData(ctx, func(ctx context.Context) error {
 		return s.transact(ctx, func(t *tx) (err error) {
 			j := t.lock(lockOrCreate, thread)
 			if diff, err = mailbox.Post(j.pick, entries); err != nil {
@@ -47,7 +47,7 @@ func (s *Store) Withdraw(ctx context.Context, thread, run string) error {
 	if err := contract.CheckWithdraw(thread, run); err != nil {
 		return err
 	}
-	return contract.Fail(thread, s.use(func() error {
+	return contract.Fail(thread, s.write(ctx, func(ctx context.Context) error {
 		return s.transact(ctx, func(t *tx) error {
 			j := t.lock(lockIfThere, thread)
 			diff, err := mailbox.Withdraw(j.pick, run)
@@ -65,14 +65,12 @@ func (s *Store) Mail(ctx context.Context, thread string, query store.MailQuery) 
 		return nil, err
 	}
 	states := column(mailbox.States(query), func(state *mailbox.State) int64 { return int64(*state) })
-	err = s.readMailbox(func() error {
-		rows, _ := s.pool.Query(ctx, s.sql(`
-			SELECT m.* FROM unnest($2::bigint[]) AS wanted, LATERAL (
-				SELECT `+mailbox.MailColumns+` FROM fermata_mail WHERE thread = $1 AND state = wanted AND seq > $3 AND kind <> '' OFFSET 0
-			) m ORDER BY seq`), s.fixed, thread, states, query.After)
-		found, err = pgx.AppendRows(found, rows, func(row pgx.CollectableRow) (store.Mail, error) { return mailbox.ScanMail(row, s.keys, thread) })
-		return err
-	})
+	scan := func(row mailbox.Row) (store.Mail, error) { return mailbox.ScanMail(row, s.keys, thread) }
+	// OFFSET 0 keeps the subquery apart, as one lookup for each state.
+	found, err = readAll(ctx, s, scan, `
+		SELECT m.* FROM unnest($2::bigint[]) AS wanted, LATERAL (
+			SELECT `+mailbox.MailColumns+` FROM fermata_mail WHERE `+ofThread+` AND state = wanted AND seq > $3 OFFSET 0
+		) m ORDER BY seq`, thread, states, query.After)
 	return found, contract.Fail(thread, err)
 }
 
@@ -81,24 +79,27 @@ func (s *Store) Waits(ctx context.Context, thread string, ids ...string) (found 
 	if err := contract.CheckWaits(thread, ids); err != nil {
 		return nil, err
 	}
-	which, args := "id <> ''", []any{s.fixed, thread}
+	which, arg := ofThread, any(thread)
 	if len(ids) > 0 {
-		which, args = "id = ANY($2::text[])", append(args, ids)
+		which, arg = "ref = ANY($1::text[])", refs(thread, ids)
 	}
-	err = s.readMailbox(func() error {
-		rows, _ := s.pool.Query(ctx, s.sql("SELECT "+mailbox.OpenWaitColumns+"::text FROM fermata_waits WHERE thread = $1 AND "+which+" ORDER BY since, id"), args...)
-		found, err = pgx.AppendRows(found, rows, func(row pgx.CollectableRow) (store.Wait, error) { return mailbox.ScanOpenWait(row, s.keys, thread) })
-		return err
-	})
+	scan := func(row mailbox.Row) (store.Wait, error) { return mailbox.ScanOpenWait(row, s.keys, thread) }
+	found, err = readAll(ctx, s, scan, "SELECT "+mailbox.OpenWaitColumns+"::text FROM fermata_waits WHERE "+which+" ORDER BY since, id", arg)
 	return found, contract.Fail(thread, err)
 }
 
-// readMailbox is use, but finds nothing in the tables of the first release.
-func (s *Store) readMailbox(look func() error) error {
-	if s.firstRelease {
-		look = func() error { return nil }
+// readAll runs a query of the mailbox in a transaction, for the sake of planSettings.
+func readAll[T any](ctx context.Context, s *Store, scan func(mailbox.Row) (T, error), query string, args ...any) (found []T, err error) {
+	err = s.readNewTables(ctx, func(ctx context.Context) error {
+		return s.transact(ctx, func(t *tx) error {
+			gather(t, &found, scan, query, args...)
+			return nil
+		})
+	})
+	if err != nil {
+		return nil, err
 	}
-	return s.use(look)
+	return found, nil
 }
 
 // Watch implements [store.Mailbox]. It polls for what other processes post: LISTEN does
@@ -109,7 +110,7 @@ func (s *Store) Watch(thread string, after int64, notify func()) (stop func()) {
 
 func (s *Store) lastMail(ctx context.Context, threads []string) (map[string]int64, error) {
 	found := map[string]int64{}
-	err := s.readMailbox(func() error {
+	err := s.readNewTables(ctx, func(ctx context.Context) error {
 		rows, _ := s.pool.Query(ctx, s.sql("SELECT id, last_mail FROM fermata_threads WHERE id = ANY($1::text[]) AND last_mail > 0"), s.fixed, threads)
 		var (
 			id   string

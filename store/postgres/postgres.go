@@ -7,15 +7,14 @@ package postgres
 import (
 	"context"
 	"embed"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/fermata/fermata/internal/migrate"
@@ -29,6 +28,9 @@ import (
 //go:embed migrations
 var migrations embed.FS
 
+// firstReleaseVersion is how many of the migrations the first release had.
+const firstReleaseVersion = 2
+
 // maxSchemaBytes is where PostgreSQL silently cuts a name short.
 const maxSchemaBytes = 63
 
@@ -40,11 +42,19 @@ type Config struct {
 	// MustExist makes opening fail with [store.ErrNotFound] where it would
 	// otherwise create a store.
 	MustExist bool
+	// ReadOnly opens a store that exists, migrates nothing, and fails every write with
+	// [store.ErrInvalid]. It also reads the tables of the first release, as they are.
+	ReadOnly bool
+	// Keys, if any, encrypt what users and models wrote. Each is an ID, a colon and 32
+	// bytes in base64, with commas between them. The first one writes. Opening fails with
+	// [store.ErrKey] unless they include every key that the store's data needs.
+	Keys string
 }
 
 // Store is a [store.Store], a [store.Mailbox] and a [store.Items] in PostgreSQL.
 // Make one with [Open] or [New].
 type Store struct {
+	keyHolder
 	pool     *pgxpool.Pool
 	ownsPool bool
 	schema   string
@@ -54,14 +64,20 @@ type Store struct {
 	// pipelines means that fixed is the pool's own mode, the only one that pgx will
 	// send a batch in.
 	pipelines bool
-	// firstRelease means that the tables have no mailbox, as only reading allows.
+	// groups means that calls can share statements, which takes a pipeline and a mode in
+	// which pgx learns the types of parameters.
+	groups                                        bool
+	gets, annotations, acquires, appends, deletes *lane
+	readOnly                                      bool
+	// firstRelease means that the tables are that release's, which only ReadOnly leaves so.
 	firstRelease bool
 	keys         *seal.Keyring
 	watches      watch.Hub
 	// pgvector is the quoted schema of that extension, if it is installed.
-	pgvector  string
-	qualified sync.Map // see sql
-	closed    atomic.Bool
+	pgvector    string
+	qualified   sync.Map // see sql
+	closed      atomic.Bool
+	reconnected atomic.Pointer[time.Time]
 }
 
 var _ store.Store = (*Store)(nil)
@@ -70,7 +86,7 @@ var _ store.Store = (*Store)(nil)
 // date. The url is anything that [pgxpool.ParseConfig] takes. A store from a
 // later release is refused with [store.ErrNewerFormat].
 func Open(ctx context.Context, url string, config Config) (*Store, error) {
-	pool, err := connect(ctx, url)
+	pool, err := connect(ctx, url, config.ReadOnly)
 	if err != nil {
 		return nil, fmt.Errorf("open PostgreSQL store: %w", err)
 	}
@@ -85,7 +101,7 @@ func Open(ctx context.Context, url string, config Config) (*Store, error) {
 
 // New is [Open] on the caller's pool, which stays the caller's to close.
 func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Store, error) {
-	s := &Store{pool: pool, schema: config.Schema}
+	s := &Store{pool: pool, schema: config.Schema, readOnly: config.ReadOnly}
 	s.watches.Poll = s.lastMail
 	if err := s.setUp(ctx, config); err != nil {
 		return nil, fmt.Errorf("open PostgreSQL store: %w", err)
@@ -93,21 +109,41 @@ func New(ctx context.Context, pool *pgxpool.Pool, config Config) (*Store, error)
 	return s, nil
 }
 
-func (s *Store) setUp(ctx context.Context, config Config) error {
+func (s *Store) setUp(ctx context.Context, config Config) (err error) {
 	if s.pool == nil {
 		return contract.Invalid("the pool is nil")
 	}
 	if len(s.schema) > maxSchemaBytes || !utf8.ValidString(s.schema) || strings.ContainsRune(s.schema, 0) {
 		return contract.Invalid("schema %q must be at most %d bytes of UTF-8 with no NUL", s.schema, maxSchemaBytes)
 	}
+	if s.keys, err = seal.Parse(config.Keys); err != nil {
+		return err
+	}
+	s.keyHolder = seal.Hold(s.keys)
 	if err := s.pool.AcquireFunc(ctx, func(c *pgxpool.Conn) error { return s.inspect(ctx, c.Conn()) }); err != nil {
 		return err
 	}
-	plan := migrate.Plan{Table: "fermata_migrations", Files: migrations, Glob: "migrations/*.sql", MustExist: config.MustExist}
-	if err := pgmigrate.Apply(ctx, s.pool, s.schema, plan); err != nil {
+	if err := s.migrate(ctx, config); err != nil {
 		return fmt.Errorf("schema %q: %w", s.schema, err)
 	}
-	return nil
+	s.gets = s.newLane("id text", s.selectThreads()+" WHERE id {ids}", s.scanThread)
+	s.annotations = s.newLane(annotateColumns, annotate, scanID)
+	s.acquires = s.newLane(acquireColumns, acquire, s.scanThread)
+	s.appends = s.newLane(appendColumns, appendBatch, scanID)
+	s.deletes = s.newLane(deleteColumns, deleteWithNoMail, scanID)
+	return s.keys.Attach(ctx, register{s})
+}
+
+func (s *Store) migrate(ctx context.Context, config Config) error {
+	plan := migrate.Plan{Table: "fermata_migrations", Files: migrations, Glob: "migrations/*.sql", MustExist: config.MustExist}
+	if !config.ReadOnly {
+		return pgmigrate.Apply(ctx, s.pool, s.schema, plan)
+	}
+	version, err := pgmigrate.Version(ctx, s.pool, s.schema, plan.Table)
+	if err == nil {
+		s.firstRelease, err = plan.Readable(version, firstReleaseVersion)
+	}
+	return err
 }
 
 // inspect learns what the store needs to know of the server.
@@ -117,6 +153,7 @@ func (s *Store) inspect(ctx context.Context, conn *pgx.Conn) (err error) {
 		return err
 	}
 	s.varied, s.pipelines = unprepared(config), s.fixed == config.DefaultQueryExecMode
+	s.groups = s.pipelines && s.fixed != pgx.QueryExecModeExec && s.fixed != pgx.QueryExecModeSimpleProtocol
 	err = conn.QueryRow(ctx, `
 		SELECT coalesce(nullif($1::text, ''), current_schema(), ''), coalesce((
 			SELECT extnamespace::regnamespace::text FROM pg_extension
@@ -153,24 +190,4 @@ func (s *Store) sql(statement string) string {
 		s.qualified.Store(statement, text)
 	}
 	return text.(string)
-}
-
-// use runs work on the pool, and marks the failures that trying again cannot cure.
-func (s *Store) use(work func() error) error {
-	if s.closed.Load() {
-		return store.ErrClosed
-	}
-	err := work()
-	if err != nil && s.closed.Load() {
-		return store.ErrClosed
-	}
-	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
-		switch {
-		case failure.Code == "XX001" || failure.Code == "XX002": // data or index corrupted
-			return fmt.Errorf("%w: %w", store.ErrCorrupt, err)
-		case strings.HasPrefix(failure.Code, "22") || strings.HasPrefix(failure.Code, "54"): // bad data, or past a limit
-			return fmt.Errorf("%w: %w", store.ErrInvalid, err)
-		}
-	}
-	return err
 }

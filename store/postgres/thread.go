@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
-	"maps"
 	"slices"
 	"time"
 
@@ -23,15 +22,15 @@ const (
 	acquiredColumns = summaryColumns + mailbox.StandingColumns + ", NULL::bytea[]"
 )
 
-// selectThreads begins a query for scanThread, up to a condition that can be added to.
+// selectThreads begins a query for scanThread.
 func (s *Store) selectThreads() string {
-	const from = " FROM fermata_threads t WHERE created IS NOT NULL"
+	const from = " FROM fermata_threads t"
 	if s.firstRelease {
 		return "SELECT " + summaryColumns + mailbox.NoStanding + ", NULL::bytea[]" + from
 	}
 	return "SELECT " + summaryColumns + mailbox.StandingColumns + `, CASE WHEN questions > 0 THEN ARRAY(
 		SELECT ARRAY[convert_to(w.id, 'UTF8'), question] FROM fermata_waits w
-		WHERE thread = t.id AND w.id <> '' AND settled = 0 AND question IS NOT NULL ORDER BY since, w.id
+		WHERE thread = t.id AND thread <> '' AND settled = 0 AND question IS NOT NULL ORDER BY since, w.id
 	) END` + from
 }
 
@@ -40,9 +39,12 @@ func (s *Store) Get(ctx context.Context, thread string) (found store.Thread, err
 	if err := store.ValidateID(thread); err != nil {
 		return found, err
 	}
-	err = s.use(func() error {
-		found, err = s.scanThread(s.pool.QueryRow(ctx, s.sql(s.selectThreads()+" AND id = $1"), s.fixed, thread))
-		return ifNoRows(err, store.ErrNotFound)
+	err = s.use(ctx, briefTimeout, func(ctx context.Context) error {
+		found, err = s.gets.do(ctx, thread).or(store.ErrNotFound)
+		if err == nil && found.Created.IsZero() { // the row holds only a lease
+			found, err = store.Thread{}, store.ErrNotFound
+		}
+		return err
 	})
 	return found, contract.Fail(thread, err)
 }
@@ -91,48 +93,56 @@ func timestamp(t time.Time) pgtype.Timestamptz {
 	return pgtype.Timestamptz{Time: contract.Instant(t), Valid: !t.IsZero()}
 }
 
+const (
+	// These apply to the row t the columns that encodePatch gave the row c.
+	patchedMetadata = "coalesce(jsonb_strip_nulls(t.metadata || c.metadata::jsonb), t.metadata)"
+	patchedLabels   = "coalesce(jsonb_strip_nulls(coalesce(t.labels, '{}') || c.labels::jsonb), t.labels)"
+
+	annotateColumns = "id text, metadata text, labels text"
+	annotate        = `
+		WITH patches AS (SELECT * FROM {calls})
+		INSERT INTO fermata_threads AS t (id, created, updated, metadata, labels)
+		SELECT id, now(), now(), coalesce(jsonb_strip_nulls(metadata::jsonb), '{}'), jsonb_strip_nulls(labels::jsonb) FROM patches
+		ON CONFLICT (id) DO UPDATE SET created = coalesce(t.created, now()), updated = now(), (metadata, labels) = (
+			SELECT ` + patchedMetadata + `, ` + patchedLabels + ` FROM patches c WHERE c.id = t.id
+		)
+		RETURNING id`
+)
+
 // Annotate implements [store.Store].
 func (s *Store) Annotate(ctx context.Context, thread string, patch store.Metadata) error {
 	if err := contract.CheckAnnotate(thread, patch); err != nil {
 		return err
 	}
-	encoded := encodePatch(patch)
-	return contract.Fail(thread, s.use(func() error {
-		_, err := s.pool.Exec(ctx, s.sql(`
-			INSERT INTO fermata_threads AS t (id, created, updated, metadata, labels)
-			VALUES ($1, now(), now(), coalesce($2::text::jsonb, '{}'), $3::text::jsonb)
-			ON CONFLICT (id) DO UPDATE SET
-				created  = coalesce(t.created, now()),
-				updated  = now(),
-				metadata = coalesce((t.metadata - $4::text[]) || excluded.metadata, t.metadata),
-				labels   = coalesce((coalesce(t.labels, '{}') - $4::text[]) || excluded.labels, t.labels)`),
-			s.fixed, thread, encoded.values, encoded.labels, encoded.keys)
-		return err
+	metadata, labels := encodePatch(patch)
+	return contract.Fail(thread, s.write(ctx, func(ctx context.Context) error {
+		return s.annotations.do(ctx, thread, metadata, labels).err
 	}))
 }
 
-// encodedPatch is applied by removing keys from the metadata and labels columns
-// and then adding the objects. All three are null for an empty patch.
-type encodedPatch struct {
-	keys           []string
-	values, labels *string
-}
-
-func encodePatch(patch store.Metadata) encodedPatch {
+// encodePatch returns objects to merge into the columns metadata and labels, in which
+// null removes a key. Both are nil for an empty patch.
+func encodePatch(patch store.Metadata) (metadata, labels *string) {
 	if len(patch) == 0 {
-		return encodedPatch{}
+		return nil, nil
 	}
-	return encodedPatch{slices.Collect(maps.Keys(patch)), new(contract.EncodeMetadata(patch)), new(encodeLabels(patch))}
+	text := func(_ string, value json.RawMessage) string { return string(value) }
+	return new(encodeObject(patch, text)), new(encodeObject(patch, label))
 }
 
-func encodeLabels(metadata store.Metadata) string {
-	labels := make(map[string]string, len(metadata))
+func label(key string, value json.RawMessage) string {
+	digest := contract.LabelOf(key, value)
+	return base64.RawStdEncoding.EncodeToString(digest[:])
+}
+
+func encodeObject(metadata store.Metadata, encode func(key string, value json.RawMessage) string) string {
+	members := make(map[string]*string, len(metadata))
 	for key, value := range metadata {
+		members[key] = nil
 		if len(value) > 0 {
-			label := contract.LabelOf(key, value)
-			labels[key] = base64.RawStdEncoding.EncodeToString(label[:])
+			members[key] = new(encode(key, value))
 		}
 	}
-	encoded, _ := json.Marshal(labels) //nolint:errchkjson // strings always encode
+	encoded, _ := json.Marshal(members) //nolint:errchkjson // strings always encode
 	return string(encoded)
 }

@@ -7,12 +7,15 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// txSettings keeps a process that freezes in mid-transaction from locking its thread for
-// good. The rest holds a statement to one plan that uses an index, since a table that is
-// all but empty when the plan is made can be large a moment later.
-const txSettings = `
-	SELECT set_config('idle_in_transaction_session_timeout', '30s', true), set_config('enable_seqscan', 'off', true),
-		set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true)`
+const (
+	// planSettings holds a statement to one plan, which looks rows up by an index. A table
+	// that is all but empty when a plan is made can be large a moment later.
+	planSettings = `set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true),
+		set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+		set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true)`
+	// txSettings keeps a process that freezes in mid-transaction from locking its thread for good.
+	txSettings = "SELECT set_config('idle_in_transaction_session_timeout', '30s', true), " + planSettings
+)
 
 // tx is a transaction that holds statements back until a result is needed, and then
 // sends them in one round trip. That goes for its BEGIN and its COMMIT too.

@@ -14,8 +14,8 @@ func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch
 	if err := contract.CheckAppend(lease, batch); err != nil {
 		return err
 	}
-	chunks, reach := chunk.Pack(batch.Records), mailbox.ReachOf(batch)
-	return contract.Fail(lease.Thread, s.writer.do(ctx, durable, func(tx *statements) error {
+	chunks, reach := s.sealer(lease.Thread).Seal(chunk.Pack(batch.Records)), mailbox.ReachOf(batch)
+	return contract.Fail(lease.Thread, s.writeData(ctx, func(tx *statements) error {
 		if len(chunks) == 1 && chunks[0].First > 1 && len(batch.Metadata) == 0 && reach != mailbox.Always {
 			if added, err := extend(tx, lease, chunks[0], reach); err != nil {
 				return err
@@ -29,7 +29,7 @@ func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch
 		}
 		if held := j.token == lease.Token; !held || !contract.Follows(batch.Records, j.head) {
 			first, last := contract.Span(batch.Records)
-			stored, err := readRecords(tx, lease.Thread, first, last)
+			stored, err := s.readRecords(tx, lease.Thread, first, last)
 			if err != nil {
 				return err
 			}
@@ -38,7 +38,7 @@ func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch
 		if err := j.applyMail(batch); err != nil {
 			return err
 		}
-		if err := j.Insert(chunks); err != nil {
+		if err := j.insert(chunks); err != nil {
 			return err
 		}
 		return j.update(batch)
@@ -61,13 +61,15 @@ func (s *Store) Read(ctx context.Context, thread string, from, to int64) (record
 		return nil, err
 	}
 	err = s.read(ctx, func() error {
-		records, err = readRecords(s.reads, thread, from, to)
+		records, err = s.readRecords(s.reads, thread, from, to)
 		return err
 	})
 	return records, contract.Fail(thread, err)
 }
 
-func readRecords(db *statements, thread string, from, to int64) ([]store.Record, error) {
+func (s *Store) sealer(thread string) chunk.Sealer { return chunk.Sealer{Keys: s.keys, Thread: thread} }
+
+func (s *Store) readRecords(db *statements, thread string, from, to int64) ([]store.Record, error) {
 	rows, err := db.query(`
 		SELECT first_seq, last_seq, data FROM fermata_chunks
 		WHERE thread = (SELECT key FROM fermata_threads WHERE id = ?) AND last_seq BETWEEN ? AND ? AND first_seq <= ?
@@ -82,7 +84,7 @@ func readRecords(db *statements, thread string, from, to int64) ([]store.Record,
 		if err := rows.Scan(&c.First, &c.Last, &c.Data); err != nil {
 			return nil, err
 		}
-		if records, err = c.Unpack(records, from, to); err != nil {
+		if records, err = s.sealer(thread).Unpack(c, records, from, to); err != nil {
 			return nil, err
 		}
 	}
@@ -96,6 +98,9 @@ func readRecords(db *statements, thread string, from, to int64) ([]store.Record,
 func (s *Store) Compact(ctx context.Context, lease store.Lease, compaction store.Compaction) error {
 	if err := contract.CheckLease(lease); err != nil {
 		return err
+	}
+	if err := s.keys.Prepare(ctx); err != nil {
+		return contract.Fail(lease.Thread, err)
 	}
 	return s.fenced(ctx, lease, durable, func(j journal) error {
 		if !j.exists {
@@ -134,7 +139,11 @@ func (s *Store) Delete(ctx context.Context, lease store.Lease) error {
 
 // Insert implements [chunk.Journal].
 func (j journal) Insert(chunks []chunk.Chunk) error {
-	for _, c := range chunks {
+	return j.insert(chunk.Sealer{Keys: j.keys, Thread: j.id}.Seal(chunks))
+}
+
+func (j journal) insert(rows []chunk.Chunk) error {
+	for _, c := range rows {
 		if err := j.tx.exec("INSERT INTO fermata_chunks VALUES (?, ?, ?, ?)", j.key, c.First, c.Last, c.Data); err != nil {
 			return err
 		}
@@ -153,5 +162,8 @@ func (j journal) Take(seq int64) (c chunk.Chunk, err error) {
 		DELETE FROM fermata_chunks
 		WHERE thread = ?1 AND last_seq = (SELECT min(last_seq) FROM fermata_chunks WHERE thread = ?1 AND last_seq >= ?2)
 		RETURNING first_seq, last_seq, data`, j.key, seq).Scan(&c.First, &c.Last, &c.Data)
-	return c, err
+	if err != nil {
+		return c, err
+	}
+	return chunk.Sealer{Keys: j.keys, Thread: j.id}.Open(c)
 }

@@ -18,7 +18,7 @@ func (s *Store) Post(ctx context.Context, thread string, entries ...store.Mail) 
 		return err
 	}
 	var diff mailbox.Diff
-	err := s.writer.do(ctx, durable, func(tx *statements) error {
+	err := s.writeData(ctx, func(tx *statements) error {
 		j, err := s.openJournal(tx, thread)
 		if err != nil {
 			return err
@@ -63,7 +63,7 @@ func (s *Store) Mail(ctx context.Context, thread string, query store.MailQuery) 
 		return nil, err
 	}
 	scan := func(row mailbox.Row) (store.Mail, error) { return mailbox.ScanMail(row, s.keys, thread) }
-	err = s.readMailbox(ctx, func() error {
+	err = s.readNewTables(ctx, func() error {
 		found, err = collect(s.reads, nil, scan, "SELECT "+mailbox.MailColumns+" FROM fermata_mail INDEXED BY fermata_mail_state"+ofThread+
 			" AND state IN (SELECT value FROM json_each(?)) AND seq > ? ORDER BY seq", thread, jsonArray(mailbox.States(query)), query.After)
 		return err
@@ -81,19 +81,11 @@ func (s *Store) Waits(ctx context.Context, thread string, ids ...string) (found 
 		query, args = query+" AND id IN (SELECT value FROM json_each(?))", append(args, jsonArray(ids))
 	}
 	scan := func(row mailbox.Row) (store.Wait, error) { return mailbox.ScanOpenWait(row, s.keys, thread) }
-	err = s.readMailbox(ctx, func() error {
+	err = s.readNewTables(ctx, func() error {
 		found, err = collect(s.reads, nil, scan, query+" ORDER BY since, id", args...)
 		return err
 	})
 	return found, contract.Fail(thread, err)
-}
-
-// readMailbox is read, but finds nothing in the tables of the first release.
-func (s *Store) readMailbox(ctx context.Context, look func() error) error {
-	if s.firstRelease {
-		look = func() error { return nil }
-	}
-	return s.read(ctx, look)
 }
 
 // Watch implements [store.Mailbox].
@@ -103,7 +95,7 @@ func (s *Store) Watch(thread string, after int64, notify func()) (stop func()) {
 
 func (s *Store) lastMail(ctx context.Context, threads []string) (map[string]int64, error) {
 	found := map[string]int64{}
-	err := s.readMailbox(ctx, func() error {
+	err := s.readNewTables(ctx, func() error {
 		return s.reads.each(func(row mailbox.Row) error {
 			var (
 				id   string

@@ -29,6 +29,9 @@ import (
 //go:embed migrations
 var migrations embed.FS
 
+// firstReleaseVersion is how many of the migrations the first release had.
+const firstReleaseVersion = 2
+
 // settings apply to every connection. A commit logs each page it touches whole,
 // and most touch a few bytes of several, so pages are half the usual size.
 const settings = "&_txlock=immediate&_pragma=page_size(2048)&_pragma=synchronous(full)&_pragma=journal_size_limit(16777216)"
@@ -38,18 +41,26 @@ type Config struct {
 	// MustExist makes Open fail with [store.ErrNotFound] where it would
 	// otherwise create a store.
 	MustExist bool
+	// ReadOnly opens a store that exists, migrates nothing, and fails every write with
+	// [store.ErrInvalid]. It also reads the tables of the first release, as they are.
+	ReadOnly bool
+	// Keys, if any, encrypt what users and models wrote. Each is an ID, a colon and 32
+	// bytes in base64, with commas between them. The first one writes. Opening fails with
+	// [store.ErrKey] unless they include every key that the store's data needs.
+	Keys string
 }
 
 // Store is a [store.Store], a [store.Mailbox] and a [store.Items] in a SQLite file.
 // Make one with [Open].
 type Store struct {
+	keyHolder
 	writer *writer
 	// readers is apart from shared so that callers cannot starve the store.
 	readers, shared *sql.DB
 	reads           *statements
 	keys            *seal.Keyring
 	watches         watch.Hub
-	// firstRelease means that the tables have no mailbox, as only reading allows.
+	// firstRelease means that the tables are that release's, which only ReadOnly leaves so.
 	firstRelease bool
 	closed       atomic.Bool
 }
@@ -68,11 +79,19 @@ func Open(ctx context.Context, path string, config Config) (*Store, error) {
 }
 
 func open(ctx context.Context, path string, config Config) (*Store, error) {
-	uri, err := locate(path, config.MustExist)
+	keys, err := seal.Parse(config.Keys)
 	if err != nil {
 		return nil, err
 	}
-	uri += settings
+	uri, err := locate(path, config.MustExist || config.ReadOnly)
+	if err != nil {
+		return nil, err
+	}
+	if config.ReadOnly {
+		uri += "?mode=ro"
+	} else {
+		uri += "?mode=rwc" + settings
+	}
 	impatient, err := sqlite.NewConnector(uri) // the writer does its own waiting
 	if err != nil {
 		return nil, err
@@ -81,10 +100,11 @@ func open(ctx context.Context, path string, config Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	s := &Store{keyHolder: seal.Hold(keys), keys: keys}
 	db := sql.OpenDB(impatient)
 	var conn *sql.Conn
 	err = whileBusy(ctx, func() (err error) {
-		if err = setUp(ctx, db, config); err == nil {
+		if err = s.setUp(ctx, db, config); err == nil {
 			conn, err = db.Conn(ctx)
 		}
 		return err
@@ -92,16 +112,20 @@ func open(ctx context.Context, path string, config Config) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	s := &Store{writer: newWriter(db, conn), readers: sql.OpenDB(patient), shared: sql.OpenDB(sharedConnector{patient})}
+	s.writer, s.readers, s.shared = newWriter(db, conn), sql.OpenDB(patient), sql.OpenDB(sharedConnector{patient})
+	s.writer.readOnly = config.ReadOnly
 	size := max(4, runtime.GOMAXPROCS(0))
 	s.readers.SetMaxOpenConns(size)
 	s.readers.SetMaxIdleConns(size)
 	s.reads = &statements{db: s.readers}
 	s.watches.Poll = s.lastMail
+	if err := keys.Attach(ctx, register{s}); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	return s, nil
 }
 
-// locate returns the URI of the file, with a query begun.
+// locate returns the URI of the file.
 func locate(path string, mustExist bool) (string, error) {
 	if path == "" || path == ":memory:" || strings.ContainsRune(path, 0) {
 		return "", contract.Invalid("the path must name a file; package memory keeps threads without one")
@@ -122,13 +146,20 @@ func locate(path string, mustExist bool) (string, error) {
 	case err != nil:
 		return "", err
 	}
-	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: "mode=rwc"}
+	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
 	return uri.String(), nil
 }
 
 // setUp migrates first, so that a file it refuses is left as it was.
-func setUp(ctx context.Context, db *sql.DB, config Config) error {
+func (s *Store) setUp(ctx context.Context, db *sql.DB, config Config) error {
 	plan := migrate.Plan{Table: "fermata_migrations", Files: migrations, Glob: "migrations/*.sql", MustExist: config.MustExist}
+	if config.ReadOnly {
+		version, err := migrate.SQLiteVersion(ctx, db, plan.Table)
+		if err == nil {
+			s.firstRelease, err = plan.Readable(version, firstReleaseVersion)
+		}
+		return err
+	}
 	if err := migrate.SQLite(ctx, db, plan); err != nil {
 		return err
 	}
@@ -168,6 +199,14 @@ func (s *Store) read(ctx context.Context, look func() error) error {
 		return store.ErrClosed
 	}
 	return translate(err)
+}
+
+// readNewTables is read for tables that the first release lacks, if they are there.
+func (s *Store) readNewTables(ctx context.Context, look func() error) error {
+	if s.firstRelease {
+		look = func() error { return nil }
+	}
+	return s.read(ctx, look)
 }
 
 func resultCode(err error) int {

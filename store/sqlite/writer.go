@@ -12,6 +12,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/fermata/fermata/store"
+	"github.com/fermata/fermata/store/internal/contract"
 )
 
 // durability says whether a write must survive a loss of power.
@@ -28,6 +29,8 @@ const (
 // the result or for the turn; whoever has the turn commits the whole queue. So
 // a lone caller does its own work, and a crowd shares one sync.
 type writer struct {
+	readOnly bool
+
 	mu    sync.Mutex
 	queue []*write
 
@@ -60,6 +63,9 @@ func newWriter(db *sql.DB, conn *sql.Conn) *writer {
 func (w *writer) do(ctx context.Context, durability durability, apply func(tx *statements) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if w.readOnly {
+		return contract.ErrReadOnly
 	}
 	own := &write{durability, apply, make(chan error, 1)}
 	w.mu.Lock()

@@ -18,7 +18,7 @@ const unprepared = pgx.QueryExecModeExec
 // Apply applies the plan in the schema, which it creates if need be. The steps
 // name their tables without it. A schema that is up to date is only read.
 func Apply(ctx context.Context, pool *pgxpool.Pool, schema string, plan migrate.Plan) error {
-	version, err := readVersion(ctx, pool, schema, plan.Table)
+	version, err := Version(ctx, pool, schema, plan.Table)
 	if err != nil {
 		return err
 	}
@@ -30,7 +30,7 @@ func Apply(ctx context.Context, pool *pgxpool.Pool, schema string, plan migrate.
 		if err := enter(ctx, tx, schema); err != nil {
 			return err
 		}
-		version, err := readVersion(ctx, tx, schema, plan.Table)
+		version, err := Version(ctx, tx, schema, plan.Table)
 		if err != nil {
 			return err
 		}
@@ -66,7 +66,8 @@ type querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-func readVersion(ctx context.Context, db querier, schema, table string) (version int, err error) {
+// Version returns the last version that a plan's table records, or 0.
+func Version(ctx context.Context, db querier, schema, table string) (version int, err error) {
 	var exists bool
 	err = db.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = $2)", unprepared, schema, table).Scan(&exists)
 	if exists {

@@ -15,6 +15,9 @@ import (
 	"github.com/fermata/fermata/store"
 )
 
+// ErrReadOnly refuses a write to a store that was opened only to read.
+var ErrReadOnly = Invalid("the store was opened read-only")
+
 // Fail names the thread in an error. It passes nil through.
 func Fail(thread string, err error) error {
 	if err == nil {

@@ -44,12 +44,13 @@ func (r Reach) Concerns(tally Tally) bool {
 
 // Apply decides what a batch that has been checked does to a mailbox.
 func Apply(source Source, batch store.Batch) (Diff, error) {
-	change := cmp.Or(batch.Mail, &store.MailChange{Replace: true})
+	blind := batch.Mail == nil && batch.Summary != nil
+	change := cmp.Or(batch.Mail, &store.MailChange{Replace: blind})
 	d, err := begin(source, selectionFor(change))
 	if err != nil {
 		return Diff{}, err
 	}
-	if batch.Mail == nil && d.tally.Unread > d.tally.Signals {
+	if blind && d.tally.Unread > d.tally.Signals {
 		return Diff{}, fmt.Errorf("%w: the writer cannot see the mailbox, which holds an answer or a cancellation; give the store's wrapper an Unwrap method", store.ErrConflict)
 	}
 	taking, allThere := d.taking(change)

@@ -15,49 +15,52 @@ ALTER TABLE fermata_threads
 
 CREATE INDEX ON fermata_threads (mail_due) WHERE questions > 0 OR mail_due IS NOT NULL;
 
--- Most threads have a row or two here, so the planner would as soon read all of a
--- thread's as look one up, and some threads have 20,000. An index that begins with the
--- thread therefore has a condition, which only the queries meant for it repeat.
+-- A ref joins a thread's ID to a name in it, and is null if there is no name. With an index
+-- on the two apart, the planner would as soon read all of a thread's rows as look one up,
+-- since most threads have one or two. Some have 20,000.
 
 -- state is 0 for a free signal, 2 for the key of an entry that was taken, and otherwise 1.
 CREATE TABLE fermata_mail (
-    seq    bigint NOT NULL,
-    sent   bigint NOT NULL,
-    size   bigint NOT NULL,
-    head   bigint NOT NULL,
-    state  bigint NOT NULL,
-    thread text COLLATE "C" NOT NULL,
-    kind   text NOT NULL,
-    key    text COLLATE "C" NOT NULL,
-    topic  text COLLATE "C" NOT NULL,
-    wait   text COLLATE "C" NOT NULL,
-    run    text NOT NULL,
-    data   bytea,
-    PRIMARY KEY (seq, thread)
+    seq       bigint NOT NULL,
+    sent      bigint NOT NULL,
+    size      bigint NOT NULL,
+    head      bigint NOT NULL,
+    state     bigint NOT NULL,
+    ref       text COLLATE "C" PRIMARY KEY,
+    key_ref   text COLLATE "C",
+    topic_ref text COLLATE "C",
+    wait_ref  text COLLATE "C",
+    thread    text COLLATE "C" NOT NULL,
+    kind      text NOT NULL,
+    key       text NOT NULL,
+    topic     text NOT NULL,
+    wait      text NOT NULL,
+    run       text NOT NULL,
+    data      bytea
 );
 
-CREATE UNIQUE INDEX ON fermata_mail (key, thread) WHERE key <> '';
-CREATE INDEX ON fermata_mail (wait, thread) WHERE wait <> '';
-CREATE INDEX ON fermata_mail (thread, state, seq) WHERE kind <> '';
-CREATE INDEX ON fermata_mail (thread, topic, seq) WHERE state = 0 AND topic <> '';
+CREATE INDEX ON fermata_mail (thread, state, seq) WHERE thread <> '';
+CREATE UNIQUE INDEX ON fermata_mail (key_ref) WHERE key_ref IS NOT NULL;
+CREATE INDEX ON fermata_mail (wait_ref) WHERE wait_ref IS NOT NULL;
+CREATE INDEX ON fermata_mail (topic_ref, seq) WHERE state = 0 AND topic_ref IS NOT NULL;
 
 -- settled is 0 while a wait is unsettled, -1 if its holder settled it, or an entry's seq.
 CREATE TABLE fermata_waits (
-    since    bigint NOT NULL,
-    settled  bigint NOT NULL,
-    until    bigint,
-    thread   text COLLATE "C" NOT NULL,
-    id       text COLLATE "C" NOT NULL,
-    race     text NOT NULL,
-    race_key text COLLATE "C" NOT NULL,
-    topic    text COLLATE "C" NOT NULL,
-    audience jsonb,
-    question bytea,
-    PRIMARY KEY (id, thread)
+    since     bigint NOT NULL,
+    settled   bigint NOT NULL,
+    until     bigint,
+    ref       text COLLATE "C" PRIMARY KEY,
+    race_ref  text COLLATE "C" NOT NULL,
+    topic_ref text COLLATE "C",
+    thread    text COLLATE "C" NOT NULL,
+    id        text COLLATE "C" NOT NULL,
+    race      text NOT NULL,
+    topic     text NOT NULL,
+    audience  jsonb,
+    question  bytea
 );
 
-CREATE INDEX ON fermata_waits (race_key, thread);
-CREATE INDEX ON fermata_waits (thread) WHERE id <> '';
-CREATE INDEX ON fermata_waits (thread, topic, since, id) WHERE settled = 0 AND topic <> '';
-CREATE INDEX ON fermata_waits (thread, until) WHERE settled = 0 AND until IS NOT NULL;
+CREATE INDEX ON fermata_waits (thread, settled, until) WHERE thread <> '';
+CREATE INDEX ON fermata_waits (race_ref);
+CREATE INDEX ON fermata_waits (topic_ref, since, id) WHERE settled = 0 AND topic_ref IS NOT NULL;
 CREATE INDEX ON fermata_waits USING gin (audience) WITH (fastupdate = off) WHERE settled = 0 AND audience IS NOT NULL;

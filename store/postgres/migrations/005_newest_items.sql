@@ -1,0 +1,1 @@
+CREATE INDEX ON fermata_items (updated DESC, path, key);
