@@ -15,6 +15,21 @@ import (
 
 type goroutineID = goroutine.ID
 
+// nodeGoroutine stands for the goroutine on which a task's node was called. That one
+// makes most calls, and its mark is found several times faster than an ID.
+const nodeGoroutine = ^goroutineID(0)
+
+// nodeMark is on the stack of a task's goroutine while its node runs.
+type nodeMark = goroutine.Mark
+
+// thisGoroutine returns what the task knows the calling goroutine by.
+func (t *task) thisGoroutine() goroutineID {
+	if t.mark.Here() {
+		return nodeGoroutine
+	}
+	return goroutine.Current()
+}
+
 // goroutines is what an attempt knows of the goroutines that make its calls.
 type goroutines struct {
 	// names counts the calls of each name, all of which one goroutine must make.
@@ -44,7 +59,7 @@ func (a *attempt) callingGoroutine() goroutineID {
 	if a.isTask() && a.task.node.shared && a.variant == "" {
 		return 0
 	}
-	return goroutine.Current()
+	return a.task.thisGoroutine()
 }
 
 // countCallLocked returns how many calls with this name came before the goroutine's next.
@@ -128,7 +143,7 @@ func (c callSite) runFunction(inner *attempt) (leave func()) {
 func (t *task) inRecordedFunction() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.innermost) > 0 && t.innermost[goroutine.Current()] != nil
+	return len(t.innermost) > 0 && t.innermost[t.thisGoroutine()] != nil
 }
 
 // haltWaiter halts this goroutine, which has waited for a future of a's that paused.
@@ -136,7 +151,7 @@ func (t *task) inRecordedFunction() bool {
 // If it did so from inside a sibling call, that call is blocked: no answer will come
 // beneath it, so it must run again whenever a does, but must not itself wake a.
 func (a *attempt) haltWaiter() {
-	waiter := goroutine.Current()
+	waiter := a.task.thisGoroutine()
 	a.task.mu.Lock()
 	innermost := a.task.innermost[waiter]
 	a.task.mu.Unlock()
@@ -156,10 +171,10 @@ func (a *attempt) within(outer *attempt) bool {
 // onNodeGoroutine reports whether the call is made by the node's own goroutine, the
 // only one that can look at the draft without a race.
 func (c callSite) onNodeGoroutine() bool {
-	return c.from.isTask() && goroutine.Within("github.com/fermata/fermata.callNode")
+	return c.from.isTask() && c.by == nodeGoroutine
 }
 
-// callNode marks a node's own goroutine, by being on its stack.
+// callNode calls a node with its task's mark on the stack.
 func callNode(t *task, function nodeFunc) error {
-	return function(&t.attempt, t.draft.State, t.action.Item)
+	return t.mark.Run(func() error { return function(&t.attempt, t.draft.State, t.action.Item) })
 }

@@ -19,6 +19,7 @@ type task struct {
 	graph *graphRun
 	node  *node // nil if the attempt was never made
 	draft state.Draft
+	mark  nodeMark
 
 	// chose is where the node goes on from inside, guarded by attempt.mu.
 	chose []plan.Task

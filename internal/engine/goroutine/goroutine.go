@@ -10,7 +10,8 @@ import "runtime"
 // ID identifies a goroutine. The zero ID is no goroutine.
 type ID uint64
 
-// Current returns the calling goroutine's ID. It takes microseconds.
+// Current returns the calling goroutine's ID. It formats the whole stack, which takes
+// about a microsecond a frame.
 func Current() ID {
 	var buf [40]byte
 	header := buf[len("goroutine "):runtime.Stack(buf[:], false)]
@@ -22,19 +23,4 @@ func Current() ID {
 		id = id*10 + ID(c-'0')
 	}
 	return id
-}
-
-// Within reports whether the named function is among the nearest callers.
-func Within(function string) bool {
-	var pcs [64]uintptr
-	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
-	for {
-		frame, more := frames.Next()
-		if frame.Function == function {
-			return true
-		}
-		if !more {
-			return false
-		}
-	}
 }
