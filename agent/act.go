@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire/genai"
 	"github.com/fermata/fermata/llm"
 )
@@ -141,5 +142,5 @@ func endsRun(err error) bool {
 // mode, with a key that is the same on every attempt. It gives a task the
 // guarantees of [fermata.Do] without a second copy of the task's result.
 func settle(ctx context.Context, name string) (key string, err error) {
-	return fermata.Do(ctx, name, func(_ context.Context, key string) (string, error) { return key, nil })
+	return link.PassBarrier(ctx, name)
 }

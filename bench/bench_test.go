@@ -18,7 +18,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestFermataGivesTheRightResults(t *testing.T) {
-	l := &lab{options: options{alone: true}, rounds: 1, dir: t.TempDir()}
+	l := &lab{options: options{alone: true, rounds: 1}, dir: t.TempDir()}
 	for _, c := range comparisons {
 		if !slices.Contains([]string{"loop-none", "loop-sqlite-async", "fanout-none", "pause-sqlite", "agent-turn", "agent-turn-serial", "call-memory"}, c.name) {
 			continue
@@ -67,7 +67,7 @@ func TestOptions(t *testing.T) {
 }
 
 func TestTheManualHasAPlaceForEveryTable(t *testing.T) {
-	page, err := os.ReadFile("../docs/performance.md")
+	page, err := os.ReadFile(manual)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -21,8 +22,7 @@ import (
 // lab is what measurements share: a directory, a database and the settings.
 type lab struct {
 	options
-	// rounds is how many samples each side gives, and atLeast the seconds that one takes.
-	rounds  int
+	// atLeast is the seconds that one sample takes.
 	atLeast float64
 
 	dir      string
@@ -41,9 +41,10 @@ type lab struct {
 }
 
 func newLab(ctx context.Context, o options) (_ *lab, err error) {
-	l := &lab{options: o, rounds: 9, atLeast: 0.3, versions: map[string]string{}}
+	l := &lab{options: o, atLeast: 0.3, versions: map[string]string{}}
+	l.rounds = cmp.Or(o.rounds, 9)
 	if o.quick {
-		l.rounds, l.atLeast = 3, 0.1
+		l.rounds, l.atLeast = cmp.Or(o.rounds, 3), 0.1
 	}
 	if o.profile != "" {
 		if err := os.MkdirAll(o.profile, 0o750); err != nil {

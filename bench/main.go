@@ -22,9 +22,12 @@ be patterns such as 'loop-*'.
 
 `
 
+const manual = "../docs/performance.md"
+
 type options struct {
 	quick, json, markdown, growth, docs, alone, check bool
 
+	rounds  int
 	profile string
 	names   []string
 }
@@ -58,6 +61,12 @@ func run(ctx context.Context, args []string) (err error) {
 			return err
 		}
 	}
+	if o.docs && !o.growth { // the studies take minutes, and an interrupt must not cost these tables
+		if err := refresh(manual, append(tables, l.setting())); err != nil {
+			return err
+		}
+		tables = nil
+	}
 	if o.growth || o.docs {
 		more, err := l.growth(ctx)
 		if err != nil {
@@ -67,7 +76,7 @@ func run(ctx context.Context, args []string) (err error) {
 	}
 	tables = append(tables, l.setting())
 	if o.docs {
-		return refresh("../docs/performance.md", tables)
+		return refresh(manual, tables)
 	}
 	return show(os.Stdout, tables, o.markdown)
 }
@@ -81,6 +90,7 @@ func parse(args []string) (o options, err error) {
 	flags.BoolVar(&o.docs, "docs", false, "measure everything, and rewrite the tables in docs/performance.md")
 	flags.BoolVar(&o.alone, "alone", false, "run only Fermata's side")
 	flags.BoolVar(&o.check, "check", false, "check the options, and measure nothing")
+	flags.IntVar(&o.rounds, "rounds", 0, "take this `number` of samples from each side, in place of 9, or 3 with --quick")
 	flags.StringVar(&o.profile, "profile", "", "write CPU profiles of Fermata's side to this absolute `directory`")
 	flags.Usage = func() {
 		fmt.Fprint(flags.Output(), usage)
@@ -101,6 +111,8 @@ func parse(args []string) (o options, err error) {
 
 func (o options) validate() error {
 	switch {
+	case o.rounds < 0:
+		return errors.New("--rounds cannot be negative")
 	case o.json && (o.growth || o.docs || o.alone || o.markdown):
 		return errors.New("--json prints the ratios, so it does not go with --growth, --docs, --alone or --markdown")
 	case o.docs && o.alone:

@@ -1,0 +1,26 @@
+package fermata
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/fermata/fermata/internal/engine/journal"
+)
+
+// passBarrier is the engine's side of link.Barrier. It takes an address, and has the
+// guarantees, of a Do, but saves the commit that the Do's record would take.
+func passBarrier(ctx context.Context, name string) (key string, err error) {
+	c, err := beginCall(ctx, journal.CallDo, name)
+	if err != nil {
+		return "", err
+	}
+	defer c.release()
+	g := c.graph()
+	if err := cmp.Or(g.log.Flush(), g.lease.Confirm()); err != nil {
+		return "", c.from.fail(err)
+	}
+	if ctx.Err() != nil {
+		return "", errStopped(ctx)
+	}
+	return journal.IdempotencyKey(g.thread.id, g.log.Machine.Address(c.from.action)+"/"+c.key.String()), nil
+}
