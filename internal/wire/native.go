@@ -205,6 +205,8 @@ type Decision struct {
 	// Void means that Next took this question's place, because what was asked had
 	// changed or the answer could not be decoded. The answer then had no effect.
 	Void bool `json:"void,omitempty"`
+	// Error is how the function that asked then failed, or the error of its tool, until it succeeds.
+	Error string `json:"error,omitempty"`
 }
 
 // DecisionPage is a page of a thread's decisions, on all branches, newest first.

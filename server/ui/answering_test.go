@@ -65,9 +65,12 @@ func movedCard(p *page) {
 func outcomes(p *page) {
 	p.run("refunds", "dearer", saying("refund 30"))
 	p.run("refunds", "failing", saying(fmt.Sprint("refund ", fatalRefund)))
+	p.run("refunds", "declined", saying(fmt.Sprint("refund ", declinedRefund)))
 	p.visit("inbox")
 	p.click(pay(fatalRefund) + button("Approve"))
-	p.sees(pay(fatalRefund)+text("The run then failed"), pay(fatalRefund)+text("the bank is down"))
+	p.sees(pay(fatalRefund) + text("It then failed: the bank is down"))
+	p.click(pay(declinedRefund) + button("Approve"))
+	p.sees(pay(declinedRefund) + text("It then failed: the card has expired"))
 
 	p.fee.Store(25)
 	p.click(pay(30) + button("Approve"))

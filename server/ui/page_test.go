@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -128,7 +129,7 @@ func (p *page) script(path, function string) {
 		function, must(json.Marshal(path)))
 	p.do(path, chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
 		// chromedp.Poll gives up if the page is replaced while it waits.
-		for tick := time.Tick(20 * time.Millisecond); ; <-tick {
+		for tick := time.Tick(50 * time.Millisecond); ; <-tick {
 			done, err := chromedp.Run(ctx, chromedp.Evaluate[bool](expression))
 			if done {
 				return nil
@@ -238,6 +239,19 @@ func (p *page) did(want ...string) {
 // run starts a thread as another program on the same store would.
 func (p *page) run(graph, thread, input string) fermata.Snapshot[fermata.Values] {
 	return must(p.thread(graph, thread).Run(p.t.Context(), writing(input)))
+}
+
+// post calls the API as another client would.
+func (p *page) post(path, body string) {
+	p.t.Helper()
+	request := must(http.NewRequestWithContext(p.t.Context(), http.MethodPost, p.url+path, strings.NewReader(body)))
+	request.Header.Set("Content-Type", "application/json")
+	request.Close = true
+	reply := must(http.DefaultClient.Do(request))
+	defer reply.Body.Close()
+	if reply.StatusCode >= 300 {
+		p.t.Fatalf("POST %s: %s", path, must(io.ReadAll(reply.Body)))
+	}
 }
 
 // fail is run for a thread that is to fail.

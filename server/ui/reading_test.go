@@ -20,6 +20,7 @@ var reading = []visit{
 	{name: "replies are Markdown that loads and runs nothing", run: markdown},
 	{name: "files are attached to a message", run: attachments},
 	{name: "links and Back lead to the right place", run: linksAndBack},
+	{name: "a queued run says why", run: queuedRuns},
 	{name: "threads are found by name, and any ID opens", run: findingThreads},
 }
 
@@ -140,4 +141,15 @@ func findingThreads(p *page) {
 	p.submit()
 	p.sees(status("Done"))
 	p.holds("booking", "..", "seats", "3")
+}
+
+func queuedRuns(p *page) {
+	p.run("booking", "later", `{}`)
+	p.post("/threads/later/runs", `{"assistant_id":"booking","input":{},"after_seconds":86400}`)
+	p.post("/threads/busy/runs", `{"assistant_id":"expenses","input":{},"if_not_exists":"create"}`)
+	p.post("/threads/busy/runs", `{"assistant_id":"expenses","input":{}}`)
+	p.visit("threads/later")
+	p.sees(status("Queued"), text("It is to start at"))
+	p.visit("threads/busy")
+	p.sees(status("Running"), text("It waits for the work that is under way"))
 }

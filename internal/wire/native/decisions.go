@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -31,6 +32,9 @@ func Decisions(ctx context.Context, r *Reader, q DecisionQuery) (wire.DecisionPa
 	for a, err := range r.Trace(ctx) {
 		if err != nil {
 			return wire.DecisionPage{}, err
+		}
+		if before, ok := last[a.Address]; ok && a.Outcome != fermata.OutcomeReused {
+			all[before.index].Error = cmp.Or(a.Error, toolErrorOf(a))
 		}
 		if a.Kind != fermata.KindAsk {
 			continue

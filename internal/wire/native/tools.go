@@ -34,3 +34,25 @@ func (calls toolCalls) argumentsOf(a fermata.Action) string {
 	}
 	return calls[id]
 }
+
+// isToolError reports a task that ended well by giving its tool's error to the model.
+func isToolError(a fermata.Action) bool {
+	return a.Outcome == fermata.OutcomeDone && a.Notes[genai.ErrorType] != nil
+}
+
+// toolErrorOf returns what the model was told of a tool's error, if there was one.
+func toolErrorOf(a fermata.Action) string {
+	if !isToolError(a) {
+		return ""
+	}
+	for _, write := range a.Writes {
+		var result struct {
+			Text    string `json:"text"`
+			IsError bool   `json:"is_error"`
+		}
+		if json.Unmarshal(write.Value, &result) == nil && result.IsError {
+			return result.Text
+		}
+	}
+	return ""
+}

@@ -28,11 +28,6 @@ func (q TraceQuery) matches(a fermata.Action) bool {
 	return (q.RunID == "" || a.RunID == q.RunID) && (q.Outcome == "" || outcome == q.Outcome)
 }
 
-// isToolError reports a task that ended well by giving its tool's error to the model.
-func isToolError(a fermata.Action) bool {
-	return a.Outcome == fermata.OutcomeDone && a.Notes[genai.ErrorType] != nil
-}
-
 // Trace returns a page of a thread's actions. It reads the whole journal, for the totals.
 func Trace(ctx context.Context, r *Reader, q TraceQuery) (page wire.TracePage, err error) {
 	places, causes, calls := map[string]int{}, causes{}, toolCalls{}

@@ -203,5 +203,9 @@ func (api *API) listDecisions(c *web.Call, _ web.None) (wire.DecisionPage, error
 	if err := cmp.Or(err, badPage); err != nil {
 		return wire.DecisionPage{}, err
 	}
-	return native.Decisions(c.Ctx, reader, native.DecisionQuery{Question: c.Query("question_id"), Offset: offset, Limit: limit})
+	page, err := native.Decisions(c.Ctx, reader, native.DecisionQuery{Question: c.Query("question_id"), Offset: offset, Limit: limit})
+	for i := range page.Decisions {
+		page.Decisions[i].Error = core.WithoutStack(page.Decisions[i].Error)
+	}
+	return page, err
 }

@@ -92,6 +92,11 @@ export function isRejection(result: Message | undefined): boolean {
   return result?.is_error === true && result.text?.startsWith("This call was rejected") === true;
 }
 
+/** Returns the arguments that a call ran with, if a person changed them at a gate. Its result starts by saying so. */
+export function changedArguments(result: Message | undefined): string | undefined {
+  return /^A person changed the arguments to (.*)\.\n/.exec(result?.text ?? "")?.[1];
+}
+
 export function asMessage(value: Json | undefined): Message | undefined {
   return isMessage(value) ? (value as unknown as Message) : undefined;
 }

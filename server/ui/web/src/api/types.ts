@@ -158,6 +158,7 @@ export interface Decision {
   run_id: string;
   next?: string;
   void?: boolean;
+  error?: string;
 }
 
 export interface DecisionPage {
@@ -202,5 +203,9 @@ export interface Run {
   thread_id: string;
   status: "pending" | "running" | "success" | "error" | "interrupted";
   error?: Refusal;
+  /** Why a pending run was put off. */
+  reason?: string;
+  kwargs?: JsonObject;
+  created_at: string;
   updated_at: string;
 }

@@ -54,6 +54,9 @@ export function verdictOn(decision: Decision): Verdict {
     const text = "Nothing went ahead on it: the step has asked again, as it does when what it asks about has changed.";
     return { tone: "paused", title, text, answer };
   }
+  if (decision.error && !rejects(answer)) {
+    return { tone: "failed", title, text: `It then failed: ${decision.error}`, answer };
+  }
   return { tone: rejects(answer) ? "stopped" : "done", title, text: `${absolute(time)}.`, answer };
 }
 
@@ -63,16 +66,22 @@ const sequels: Record<string, string> = {
   running: "The run is going on.",
 };
 
+/** Leaves out the thread, the node and its item, which an error starts with for the sake of logs. */
+function cause(error: string): string {
+  return error.replace(/^thread ".*?": node ".*?"(, sent .*?)?: /, "");
+}
+
 function verdictOnOwn({ answer }: Receipt, { run, thread, decision }: Partial<Fate>): Verdict {
   if (!decision) {
-    const text = `Your answer is stored${run?.status === "pending" ? ", and waits for its turn" : ""}.`;
+    const wait = run?.reason ? `: ${run.reason}` : " for its turn";
+    const text = run?.status === "pending" ? `Your answer is stored, and waits${wait}.` : "Your answer is stored.";
     return { tone: "running", title: `Received: ${summary(answer).toLowerCase()}`, text, answer };
   }
   const verdict = verdictOn(decision);
-  if (wasFruitless(decision)) return verdict;
+  if (verdict.tone === "paused" || verdict.tone === "failed") return verdict;
   if (run && !isOver(run)) return { ...verdict, text: `Your answer was received. ${sequels.running}` };
   if (run?.error || thread?.status === "failed") {
-    return { ...verdict, tone: "failed", text: `The run then failed. ${run?.error?.message ?? ""}` };
+    return { ...verdict, tone: "failed", text: `The run then failed. ${cause(run?.error?.message ?? "")}` };
   }
   const sequel = run?.status === "interrupted" ? undefined : sequels[thread?.status ?? ""];
   if (!sequel) return { ...verdict, tone: "paused", text: "The run then stopped before its end." };

@@ -1,4 +1,4 @@
-import { isRejection, type Message, type ToolCall } from "../../api/messages";
+import { changedArguments, isRejection, type Message, type ToolCall } from "../../api/messages";
 import { visible } from "../../lib/format";
 import { type Json, parseJson } from "../../lib/json";
 import { Attachments } from "../../parts/Attachments";
@@ -28,15 +28,18 @@ function statusOf(result: Message | undefined): [tone: string, status: string] {
 function Call({ call, resultOf }: { call: ToolCall; resultOf: Props["resultOf"] }) {
   const result = resultOf?.(call);
   const [tone, status] = statusOf(result);
+  const changed = changedArguments(result);
+  const args = changed ?? call.args ?? "";
   return (
     <details class="call">
       <summary>
         <code>{visible(call.name)}</code>
-        <span class="preview">{visible(call.args?.slice(0, 200) ?? "")}</span>
+        <span class="preview">{visible(args.slice(0, 200))}</span>
+        {changed && <span class="badge">Changed</span>}
         {resultOf && <span class={`badge ${tone}`}>{status}</span>}
       </summary>
       <Tree
-        value={{ arguments: parsed(call.args || "{}"), ...(result && { result: parsed(result.text ?? "") }) }}
+        value={{ arguments: parsed(args || "{}"), ...(result && { result: parsed(result.text ?? "") }) }}
         depth={3}
       />
       {result && <Attachments attachments={attachmentsOf(result)} />}

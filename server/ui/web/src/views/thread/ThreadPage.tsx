@@ -14,6 +14,7 @@ import type { Opened, ThreadView } from "./context";
 import { Decisions } from "./Decisions";
 import { History } from "./History";
 import { Overview } from "./Overview";
+import { Queued } from "./Queued";
 import { RunDialog } from "./RunDialog";
 import { StateDialog } from "./StateDialog";
 import { Trace } from "./Trace";
@@ -84,7 +85,11 @@ function Loaded({ thread, route }: { thread: ThreadEntry; route: Route }) {
   const graph = useGraphOf(thread);
   const version = `${thread.head} ${thread.status}`;
   const runs = useLoad<Run[]>(
-    graph && apiPath(["threads", id, "runs"], { limit: 20, select: "run_id,thread_id,status,error,updated_at" }),
+    graph &&
+      apiPath(["threads", id, "runs"], {
+        limit: 20,
+        select: "run_id,thread_id,status,error,reason,created_at,updated_at",
+      }),
     { every: 2000, version },
   );
   const active = runs.data?.findLast((run) => !isOver(run));
@@ -130,6 +135,7 @@ function Loaded({ thread, route }: { thread: ThreadEntry; route: Route }) {
       ) : (
         <Empty icon="clock" title={busy ? "The first run is about to start" : "Nothing has run on this thread"}>
           <p>{visible(runs.data?.[0]?.error?.message ?? "")}</p>
+          <Queued runs={view.runs} running={false} />
         </Empty>
       )}
     </div>

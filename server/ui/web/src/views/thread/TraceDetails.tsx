@@ -6,7 +6,7 @@ import { Notice } from "../../parts/states";
 import { Text } from "../../parts/Text";
 import { Tree } from "../../parts/Value";
 import { Bubble, parsed } from "./Bubble";
-import { messageOf, roleOf } from "./story";
+import { argumentsOf, messageOf, roleOf } from "./story";
 
 function Part({ title, children }: { title: string; children: ComponentChildren }) {
   return (
@@ -36,7 +36,7 @@ function factsOf(action: Action): JsonObject {
 
 export function TraceDetails({ action }: { action: Action }) {
   const { error, panic } = action;
-  const [role, message] = [roleOf(action), messageOf(action)];
+  const [role, message, args] = [roleOf(action), messageOf(action), argumentsOf(action)];
   const facts = <Tree value={factsOf(action)} depth={action.writes ? 1 : 3} />;
   return (
     <div class="stack details">
@@ -51,9 +51,9 @@ export function TraceDetails({ action }: { action: Action }) {
       {action.outcome === "reused" && (
         <p class="muted">This had finished before, so its record was returned and nothing ran.</p>
       )}
-      {action.arguments && (
+      {args && (
         <Part title="Arguments">
-          <Tree value={parsed(action.arguments)} depth={3} />
+          <Tree value={parsed(args)} depth={3} />
         </Part>
       )}
       {role === "tool" && message && (

@@ -9,7 +9,7 @@ import type { Bar, RunBars } from "./waterfall";
 export const outcomeNames: Record<Outcome, string> = {
   done: "Done",
   failed: "Failed",
-  paused: "Waiting",
+  paused: "Paused",
   reused: "Reused",
   cached: "Cached",
   cancelled: "Cancelled",
@@ -21,6 +21,7 @@ export const outcomeNames: Record<Outcome, string> = {
 function badgeOf(action: Action): [tone: string, name: string] | undefined {
   if (isToolError(action)) return isRejection(messageOf(action)) ? ["paused", "Rejected"] : ["failed", "Error"];
   if (action.passed_on) return ["stopped", "Failed inside"];
+  if (action.kind === "ask" && action.outcome === "paused") return ["paused", "Asked"];
   if (action.outcome !== "done") return [action.outcome, outcomeNames[action.outcome] ?? action.outcome];
   return action.kind === "ask" ? ["done", "Answered"] : undefined;
 }
@@ -51,7 +52,7 @@ export function TraceRow({ bar, run, open, onToggle }: Props) {
           <strong>{visible(titleOf(action))}</strong>
           <small class="muted">{visible(gistOf(action))}</small>
           {action.attempt > 1 && action.kind !== "ask" && action.outcome !== "reused" && (
-            <span class="badge">attempt {action.attempt}</span>
+            <span class="badge">{bar.resumed ? "resumed" : `attempt ${action.attempt}`}</span>
           )}
           {outcome && <span class={`badge ${tone}`}>{outcome}</span>}
         </span>

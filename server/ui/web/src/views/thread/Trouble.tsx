@@ -6,6 +6,7 @@ import { Button } from "../../parts/basics";
 import { announce, ErrorNotice, Notice } from "../../parts/states";
 import { Text } from "../../parts/Text";
 import type { ThreadView } from "./context";
+import { Queued } from "./Queued";
 
 export function StopButton({ run }: { run: Run }) {
   const action = useAction();
@@ -34,9 +35,9 @@ function outlook({ checkpoint, next }: Snapshot): string {
 }
 
 /** A run can fail before it reaches its thread, which then knows nothing of it. Answers tell on their cards. */
-function Refused({ runs: [last], head, busy }: ThreadView) {
+function Refused({ runs: [last], head }: ThreadView) {
   const isNews = last?.error && last.run_id !== head.run_id && !last.error.interrupt_id;
-  if (busy || !isNews || Date.parse(last.updated_at) < Date.parse(head.checkpoint.time ?? "")) return null;
+  if (!isNews || Date.parse(last.updated_at) < Date.parse(head.checkpoint.time ?? "")) return null;
   return <Notice tone="failed">The last run could not start: {visible(last.error?.message ?? "")}</Notice>;
 }
 
@@ -44,7 +45,8 @@ function Refused({ runs: [last], head, busy }: ThreadView) {
 export function Trouble(view: ThreadView) {
   const { thread, head, busy, target } = view;
   const action = useAction();
-  if (busy || (head.status !== "failed" && head.status !== "stopped")) return <Refused {...view} />;
+  if (busy) return <Queued runs={view.runs} running={thread.status === "running"} />;
+  if (head.status !== "failed" && head.status !== "stopped") return <Refused {...view} />;
   const failed = head.status === "failed";
   return (
     <>

@@ -1,5 +1,5 @@
 // What an action of the trace is to an agent: a model's call, a tool's, or the library's own bookkeeping.
-import { asMessage, type Message } from "../../api/messages";
+import { asMessage, changedArguments, type Message } from "../../api/messages";
 import type { Action } from "../../api/types";
 import { printJson } from "../../lib/json";
 
@@ -11,6 +11,10 @@ export function roleOf({ notes }: Action): "model" | "tool" | undefined {
 /** Returns the message that a call returned, or the last that a task wrote. */
 export function messageOf({ value, writes = [] }: Action): Message | undefined {
   return [value, ...writes.map((write) => write.value)].map(asMessage).findLast(Boolean);
+}
+
+export function argumentsOf(action: Action): string | undefined {
+  return action.arguments && (changedArguments(messageOf(action)) ?? action.arguments);
 }
 
 /** A tool's error goes to the model, so its task still ends well. */
@@ -38,7 +42,7 @@ export function gistOf(action: Action): string {
   const calls = reply?.tool_calls?.map((call) => call.name).join(", ");
   const gist =
     (calls ? `calls ${calls}` : reply?.text) ||
-    action.arguments ||
+    argumentsOf(action) ||
     (action.item !== undefined && printJson(action.item)) ||
     (action.kind === "task" ? `step ${action.step.toLocaleString("en")}` : action.name && kindNames[action.kind]);
   return (gist ?? "").slice(0, 200);

@@ -9,6 +9,8 @@ export interface Bar {
   end: number;
   children: Bar[];
   depth: number;
+  /** Its last attempt had paused, so this one is no retry. */
+  resumed: boolean;
 }
 
 export interface RunBars {
@@ -38,8 +40,19 @@ function nest(bars: Bar[]): Bar[] {
 /** Each run gets its own time scale, as days may pass between two. */
 export function barsByRun(actions: Action[]): RunBars[] {
   const runs = new Map<string, Bar[]>();
+  const outcomes = new Map<string, string>();
   for (const [index, action] of actions.entries()) {
-    const bar = { action, index, start: millis(action.start), end: millis(action.end), children: [], depth: 0 };
+    const resumed = outcomes.get(action.address) === "paused";
+    outcomes.set(action.address, action.outcome);
+    const bar = {
+      action,
+      index,
+      resumed,
+      start: millis(action.start),
+      end: millis(action.end),
+      children: [],
+      depth: 0,
+    };
     runs.set(action.run_id, [...(runs.get(action.run_id) ?? []), bar]);
   }
   return [...runs].map(([run, bars]) => ({
