@@ -67,7 +67,7 @@ func fitting[T any](ctx context.Context, model Model, req Request, spent *Usage)
 		text := unfence(reply.Text)
 		if reply.Stop != "" {
 			err = fmt.Errorf("it ended early (%s)", reply.Stop)
-		} else if err = conforms(req.Output, text); err == nil {
+		} else if err = conforms(req.Output, nil, text); err == nil {
 			err = decode(text, new(T))
 		}
 		if err != nil {

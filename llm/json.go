@@ -5,14 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/fermata/fermata/internal/engine/schema"
 )
 
-// conforms checks that text is one JSON value that satisfies schema.
-func conforms(want *jsonschema.Schema, text string) error {
+// conforms checks that text is one JSON value that satisfies schema. The cache may be nil.
+func conforms(want *jsonschema.Schema, cache *schemaCache, text string) error {
 	if want == nil {
 		return errors.New("there is no schema")
 	}
@@ -23,11 +24,28 @@ func conforms(want *jsonschema.Schema, text string) error {
 	if err := uniqueKeys(json.NewDecoder(strings.NewReader(text))); err != nil {
 		return err
 	}
-	resolved, err := want.Resolve(nil)
+	resolved, err := cache.resolve(want)
 	if err != nil {
 		return err
 	}
 	return schema.Explain(resolved.Validate(value))
+}
+
+// schemaCache keeps a schema resolved, which costs more than checking a value against it.
+type schemaCache struct {
+	last atomic.Pointer[jsonschema.Resolved]
+}
+
+func (c *schemaCache) resolve(s *jsonschema.Schema) (*jsonschema.Resolved, error) {
+	if c == nil {
+		return s.Resolve(nil)
+	}
+	if last := c.last.Load(); last != nil && last.Schema() == s { // a copy of a tool may have another
+		return last, nil
+	}
+	resolved, err := s.Resolve(nil)
+	c.last.Store(resolved)
+	return resolved, err
 }
 
 // uniqueKeys reads a valid value and refuses a repeated key. The schema sees only

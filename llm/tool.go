@@ -35,6 +35,7 @@ type Tool struct {
 	Sequential bool
 
 	schemaErr error
+	resolved  *schemaCache
 }
 
 // NewTool makes a tool of a function. In is a struct, from which the schema is
@@ -50,6 +51,7 @@ func NewTool[In, Out any](name, description string, fn func(context.Context, In)
 		Description: description,
 		Schema:      inferred,
 		schemaErr:   err,
+		resolved:    new(schemaCache),
 		Run: func(ctx context.Context, call ToolCall) (Message, error) {
 			var in In
 			if err := call.Decode(&in); err != nil {
@@ -107,7 +109,7 @@ func (t Tool) Validate() error {
 // Check reports how a call's arguments fail the tool's schema, in words meant
 // for the model that wrote them.
 func (t Tool) Check(call ToolCall) error {
-	if err := conforms(t.Schema, call.args()); err != nil {
+	if err := conforms(t.Schema, t.resolved, call.args()); err != nil {
 		return fmt.Errorf("invalid arguments for %s: %w", t.Name, err)
 	}
 	return nil

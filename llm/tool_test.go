@@ -84,3 +84,19 @@ func TestTypesThatDecodeThemselves(t *testing.T) {
 		t.Errorf("Extract gave %v", err)
 	}
 }
+
+func TestACopyOfAToolIsCheckedByItsOwnSchema(t *testing.T) {
+	type args struct {
+		N int `json:"n"`
+	}
+	loose := llm.NewTool("count", "", func(_ context.Context, in args) (int, error) { return in.N, nil })
+	strict := loose
+	strict.Schema = loose.Schema.CloneSchemas()
+	strict.Schema.Properties["n"].Maximum = new(1.0)
+	for range 2 {
+		call := llm.ToolCall{Args: `{"n":2}`}
+		if lenient, firm := loose.Check(call), strict.Check(call); lenient != nil || firm == nil {
+			t.Errorf("the original says %v, and the copy with a maximum says %v", lenient, firm)
+		}
+	}
+}
