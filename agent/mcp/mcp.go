@@ -2,7 +2,8 @@
 // through the official SDK.
 //
 // The tools are ordinary [llm.Tool] values, so [agent.Gate] puts any of them
-// behind an approval. A paused call holds no connection: the process that
+// behind an approval. What a server asks the user during a call becomes a
+// [Question] on the thread. A paused call holds no connection: the process that
 // resumes it connects afresh.
 package mcp
 
@@ -15,6 +16,7 @@ import (
 	"sync"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/sync/semaphore"
 )
 
 // Config says how to reach a server. Set either Command or URL.
@@ -33,19 +35,21 @@ type Config struct {
 // Client is a connection to a server. It is safe for concurrent use.
 type Client struct {
 	config Config
-
-	mu      sync.Mutex
-	session *sdk.ClientSession // nil once it has broken
+	// lock guards the fields below. It is held while connecting, so a caller must be able to give up on it.
+	lock    *semaphore.Weighted
+	session *session // nil once it has ended
 	closed  bool
+	// watchers has a goroutine for each session, until that is closed.
+	watchers sync.WaitGroup
 }
 
-// Connect starts or reaches a server. If the connection breaks, the next call
-// makes a new one, until [Client.Close].
+// Connect starts or reaches a server. If the session ends, the next call makes a
+// new one, until [Client.Close].
 func Connect(ctx context.Context, config Config) (*Client, error) {
 	if (config.Command == nil) == (config.URL == "") {
 		return nil, errors.New("mcp: set either Config.Command or Config.URL")
 	}
-	c := &Client{config: config}
+	c := &Client{config: config, lock: semaphore.NewWeighted(1)}
 	if _, err := c.connected(ctx); err != nil {
 		return nil, fmt.Errorf("mcp: %w", err)
 	}
@@ -53,50 +57,67 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 }
 
 // Close ends the connection, and the server's process if the client started one.
-func (c *Client) Close() error {
-	c.mu.Lock()
-	session := c.session
+func (c *Client) Close() (err error) {
+	_ = c.lock.Acquire(context.Background(), 1) // it fails only when its context ends
+	s := c.session
 	c.session, c.closed = nil, true
-	c.mu.Unlock()
-	if session == nil {
-		return nil
+	c.lock.Release(1)
+	if s != nil {
+		s.retire()
+		err = s.Close()
 	}
-	return session.Close()
+	c.watchers.Wait()
+	return err
 }
 
-func (c *Client) connected(ctx context.Context) (*sdk.ClientSession, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// connected returns the session, which is a new one if the last has ended.
+func (c *Client) connected(ctx context.Context) (*session, error) {
+	if err := c.lock.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.lock.Release(1)
 	if c.closed {
 		return nil, sdk.ErrConnectionClosed
-	} else if c.session != nil {
+	}
+	if c.session != nil && c.session.retired.Err() == nil {
 		return c.session, nil
 	}
-	session, err := sdk.NewClient(&sdk.Implementation{Name: "fermata", Version: "1"}, nil).Connect(ctx, c.config.transport(), nil)
+	s, err := dial(ctx, c.config)
 	if err != nil {
 		return nil, fmt.Errorf("connecting: %w", err)
 	}
-	c.session = session
-	go func() {
-		_ = session.Wait()
-		c.drop(session)
-	}()
-	return session, nil
+	c.session = s
+	c.watchers.Go(func() {
+		_ = s.Wait() // the call that meets the fault reports it
+		s.retire()
+	})
+	c.watchers.Go(func() {
+		<-s.retired.Done()
+		_ = s.Close() // it waits for the calls that are still running
+	})
+	return s, nil
 }
 
-// drop gives up a session that has broken.
-func (c *Client) drop(session *sdk.ClientSession) {
-	c.mu.Lock()
-	if c.session == session {
-		c.session = nil
+// request runs send, which makes a request with the context that it is given. If
+// the session turns out to have ended before the server took that request, nothing
+// has happened yet, and send runs once more in a new session.
+func (c *Client) request(ctx context.Context, send func(context.Context, *session, *exchange) error) error {
+	for renewed := false; ; renewed = true {
+		s, err := c.connected(ctx)
+		if err != nil {
+			return err
+		}
+		x := new(exchange)
+		err = send(context.WithValue(ctx, exchangeKey{}, x), s, x)
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		ended, untouched := x.judge(err)
+		if ended {
+			s.retire()
+		}
+		if !ended || !untouched || renewed {
+			return err
+		}
 	}
-	c.mu.Unlock()
-	_ = session.Close() // the call that met the fault reports it
-}
-
-func (c Config) transport() sdk.Transport {
-	if c.Command != nil {
-		return &sdk.CommandTransport{Command: c.Command()}
-	}
-	return &sdk.StreamableClientTransport{Endpoint: c.URL, HTTPClient: c.HTTPClient, DisableStandaloneSSE: true}
 }

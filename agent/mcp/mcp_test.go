@@ -34,8 +34,14 @@ func TestMain(m *testing.M) {
 		goleak.VerifyTestMain(m)
 	case "server":
 		err = newServer(dir).Run(context.Background(), &sdk.StdioTransport{})
+	case "booking server":
+		server := sdk.NewServer(&sdk.Implementation{Name: "booking"}, nil)
+		server.AddTool(named("book"), twoRounds(func(line string) { fmt.Fprint(os.Stderr, line) }))
+		err = server.Run(context.Background(), &sdk.StdioTransport{})
+	case "booking agent":
+		err = runAgent(context.Background(), "booking server", dir, llmtest.Call("book", nil))
 	default:
-		err = runAgent(context.Background(), dir)
+		err = runAgent(context.Background(), "server", dir, llmtest.Call("notes_add", note{"milk"}))
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -71,9 +77,9 @@ func newServer(dir string) *sdk.Server {
 	return server
 }
 
-// runAgent starts the thread, or approves what it waits for.
-func runAgent(ctx context.Context, dir string) error {
-	client, err := mcp.Connect(ctx, mcp.Config{Command: func() *exec.Cmd { return self("server", dir) }})
+// runAgent starts the thread, or answers what it waits for.
+func runAgent(ctx context.Context, server, dir string, call llm.ToolCall) error {
+	client, err := mcp.Connect(ctx, mcp.Config{Command: func() *exec.Cmd { return self(server, dir) }})
 	if err != nil {
 		return err
 	}
@@ -83,7 +89,7 @@ func runAgent(ctx context.Context, dir string) error {
 		return err
 	}
 	graph, err := agent.New(agent.Config{
-		Model: llmtest.Script(llm.Assistant("", llmtest.Call("notes_add", note{"milk"})), llm.Assistant("Noted.")),
+		Model: llmtest.Script(llm.Assistant("", call), llm.Assistant("Noted.")),
 		Tools: []llm.Tool{agent.Gate(tools[0])},
 	})
 	if err != nil {
@@ -99,7 +105,11 @@ func runAgent(ctx context.Context, dir string) error {
 	if errors.Is(err, fermata.ErrNotFound) {
 		res, err = thread.Run(ctx, agent.Say("Note milk."))
 	} else if err == nil {
-		res, err = thread.Resume(ctx, fermata.Answers{res.Interrupts[0].ID: agent.Approve()})
+		answers := fermata.Answers{res.Interrupts[0].ID: agent.Approve()}
+		for _, q := range mcp.Questions(res.Interrupts) {
+			answers[q.ID] = number(len(q.Message))
+		}
+		res, err = thread.Resume(ctx, answers)
 	}
 	fmt.Print(res.Status, " ", res.State.Messages.Last().Text)
 	return err
@@ -118,6 +128,18 @@ func TestApprovalResumesInNewProcess(t *testing.T) {
 	data, err := os.ReadFile(notes[0])
 	if text, key, _ := strings.Cut(string(data), " "); err != nil || text != "milk" || len(key) != 32 {
 		t.Errorf("the server wrote %q, %v", data, err)
+	}
+}
+
+func TestEachRoundGoesOnInNewProcesses(t *testing.T) {
+	dir := t.TempDir()
+	// Each process has a server of its own, which logs the state of the requests that it gets.
+	for _, want := range []string{"paused ", "<>paused ", "<>paused ", "< 4>done Noted."} {
+		cmd := self("booking agent", dir)
+		cmd.Stderr = nil
+		if out, err := cmd.CombinedOutput(); err != nil || string(out) != want {
+			t.Fatalf("got %q, %v; want %q", out, err, want)
+		}
 	}
 }
 

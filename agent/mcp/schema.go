@@ -14,20 +14,29 @@ type object = map[string]any
 // checkable returns a server's schema without what cannot be checked here: patterns
 // that RE2 lacks, references that lead nowhere, and the forms of old drafts. That
 // only ever lets more through, and the server still checks the whole.
-func checkable(listed any) (*jsonschema.Schema, error) {
-	root, _ := listed.(object)
+func checkable(listed any) *jsonschema.Schema {
+	// The SDK keeps what it listed, so this works on a copy.
+	original, _ := json.Marshal(listed) //nolint:errchkjson // it was decoded from JSON
+	var root object
+	if json.Unmarshal(original, &root) != nil || root == nil {
+		root = object{}
+	}
 	loosen(root, root)
+	root["type"] = "object" // arguments always are, and some servers leave it unsaid
 	if dialect, _ := root["$schema"].(string); strings.Contains(dialect, "/draft-0") {
 		root["$schema"] = "http://json-schema.org/draft-07/schema#"
 	} else {
 		delete(root, "$schema")
 	}
-	data, err := json.Marshal(listed)
-	if err != nil {
-		return nil, err
+	data, _ := json.Marshal(root) //nolint:errchkjson // as above
+	schema := new(jsonschema.Schema)
+	if json.Unmarshal(data, schema) == nil {
+		if _, err := schema.Resolve(nil); err == nil {
+			return schema
+		}
 	}
-	var schema jsonschema.Schema
-	return &schema, json.Unmarshal(data, &schema)
+	// One malformed schema must not cost an agent all of a server's tools.
+	return &jsonschema.Schema{Type: "object", Description: "It must satisfy " + string(original)}
 }
 
 // loosen changes a schema, or a list of them, and reports whether it dropped a check.

@@ -2,116 +2,70 @@ package mcp
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
+	"crypto/sha256"
 	"fmt"
 	"regexp"
-	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/fermata/fermata/agent"
 	"github.com/fermata/fermata/llm"
 )
 
-// KeyMeta is the member of a call's _meta that holds its [agent.IdempotencyKey].
-const KeyMeta = "fermata/idempotency-key"
-
-// errUndelivered matches the SDK's own report of an HTTP request that failed.
-var errUndelivered = &jsonrpc.Error{Code: -32005}
-
-// notInName matches what MCP allows in a name and the model providers do not.
-var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
-
-// Tools lists the server's tools. Dots and the like in a name become underscores.
+// Tools lists the tools that the server has now.
 //
-// An error that a tool reports is its result, for the model to read. A broken
-// connection fails the run, so that Continue can make the call again.
+// Dots and the like in a name become underscores. A name that is then too long,
+// or is another tool's too, ends in a hash of the original.
+//
+// An error that a tool reports is its result, for the model to read. A connection
+// that breaks during a call fails the run, so that Continue can make the call again.
 func (c *Client) Tools(ctx context.Context) ([]llm.Tool, error) {
-	session, err := c.connected(ctx)
+	var listed []*sdk.Tool
+	err := c.request(ctx, func(ctx context.Context, s *session, _ *exchange) (err error) {
+		listed, err = s.list(ctx)
+		return err
+	})
 	if err != nil {
-		return nil, fmt.Errorf("mcp: %w", err)
+		return nil, fmt.Errorf("mcp: listing tools: %w", err)
 	}
 	var tools []llm.Tool
-	for listed, err := range session.Tools(ctx, nil) {
-		if err != nil {
-			return nil, fmt.Errorf("mcp: listing tools: %w", err)
+	names := modelNames(c.config.Prefix, listed)
+	for _, tool := range listed {
+		name, first := names[tool.Name]
+		if !first {
+			continue // a list that changes between its pages can have a tool twice
 		}
-		schema, err := checkable(listed.InputSchema)
-		if err != nil {
-			return nil, fmt.Errorf("mcp: the schema of tool %q: %w", listed.Name, err)
-		}
+		delete(names, tool.Name)
 		tools = append(tools, llm.Tool{
-			Name:        notInName.ReplaceAllString(c.config.Prefix+listed.Name, "_"),
-			Description: listed.Description,
-			Schema:      schema,
+			Name:        name,
+			Description: tool.Description,
+			Schema:      checkable(tool.InputSchema),
 			Run: func(ctx context.Context, call llm.ToolCall) (llm.Message, error) {
-				return c.call(ctx, listed.Name, call)
+				return c.call(ctx, tool.Name, call)
 			},
 		})
 	}
 	return tools, nil
 }
 
-func (c *Client) call(ctx context.Context, name string, call llm.ToolCall) (llm.Message, error) {
-	var args json.RawMessage
-	if err := call.Decode(&args); err != nil {
-		return llm.Message{}, err
-	}
-	params := &sdk.CallToolParams{Name: name, Arguments: args}
-	if key := agent.IdempotencyKey(ctx); key != "" {
-		params.Meta = sdk.Meta{KeyMeta: key}
-	}
-	session, err := c.connected(ctx)
-	if err == nil {
-		var result *sdk.CallToolResult
-		if result, err = session.CallTool(ctx, params); err == nil {
-			return message(call, result)
-		}
-		refusal, refused := errors.AsType[*jsonrpc.Error](err)
-		if refused && (refusal.Code == jsonrpc.CodeInvalidParams || !errors.Is(err, errUndelivered)) {
-			return call.Failure(refusal.Message), nil
-		}
-		if ctx.Err() == nil && (!refused || refusal.Code != errUndelivered.Code) { // a 429 or the like leaves the session whole
-			c.drop(session)
-		}
-	}
-	return llm.Message{}, agent.Fatal(fmt.Errorf("mcp: tool %q: %w", name, err))
-}
+// notInName matches what MCP allows in a name and the model providers do not.
+var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 
-func message(call llm.ToolCall, result *sdk.CallToolResult) (llm.Message, error) {
-	var texts []string
-	var images []llm.Image
-	for _, content := range result.Content {
-		if image, ok := content.(*sdk.ImageContent); ok {
-			images = append(images, llm.Image{MediaType: image.MIMEType, Data: image.Data})
-		} else {
-			texts = append(texts, text(content))
+// modelNames returns the name by which a model calls each tool. The order of the list makes
+// no difference, since a paused thread must find its tool again in another process.
+func modelNames(prefix string, tools []*sdk.Tool) map[string]string {
+	const maxName = 64
+	names, claims := map[string]string{}, map[string]int{}
+	for _, tool := range tools {
+		if _, seen := names[tool.Name]; !seen {
+			names[tool.Name] = notInName.ReplaceAllString(prefix+tool.Name, "_")
+			claims[names[tool.Name]]++
 		}
 	}
-	if len(texts) == 0 && result.StructuredContent != nil {
-		data, err := json.Marshal(result.StructuredContent)
-		if err != nil {
-			return llm.Message{}, err
-		}
-		texts = []string{string(data)}
-	}
-	m := call.Result(strings.Join(texts, "\n"))
-	m.Images, m.IsError = images, result.IsError
-	return m, nil
-}
-
-func text(content sdk.Content) string {
-	switch content := content.(type) {
-	case *sdk.TextContent:
-		return content.Text
-	case *sdk.ResourceLink:
-		return "Resource: " + content.URI
-	case *sdk.EmbeddedResource:
-		if content.Resource != nil {
-			return strings.TrimSpace("Resource: " + content.Resource.URI + "\n" + content.Resource.Text)
+	for original, name := range names {
+		if name == "" || len(name) > maxName || claims[name] > 1 && notInName.MatchString(original) {
+			hash := fmt.Sprintf("_%.4x", sha256.Sum256([]byte(prefix+original)))
+			names[original] = name[:min(len(name), maxName-len(hash))] + hash
 		}
 	}
-	return "[content that a model cannot be shown]"
+	return names
 }

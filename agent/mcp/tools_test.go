@@ -33,14 +33,19 @@ func served(t *testing.T, schema string, failure error) llm.Tool {
 	return toolsOf(t, mcp.Config{URL: web.URL, HTTPClient: web.Client()})[0]
 }
 
-func toolsOf(t *testing.T, config mcp.Config) []llm.Tool {
+func connect(t *testing.T, config mcp.Config) *mcp.Client {
 	t.Helper()
 	client, err := mcp.Connect(t.Context(), config)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = client.Close() })
-	tools, err := client.Tools(t.Context())
+	return client
+}
+
+func toolsOf(t *testing.T, config mcp.Config) []llm.Tool {
+	t.Helper()
+	tools, err := connect(t, config).Tools(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
