@@ -1,15 +1,26 @@
 # The fermata command. For a program of your own on package cli, copy this file to
 # its module and build with --build-arg PACKAGE=. (and run it with "serve").
 
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+FROM --platform=$BUILDPLATFORM golang:1.26 AS modules
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
-COPY . .
 ARG PACKAGE=./cmd/fermata
 ARG TARGETOS
 ARG TARGETARCH
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /fermata "$PACKAGE"
+ENV PACKAGE=$PACKAGE CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH
+
+# Other modules' packages, a provider's SDK above all, are most of the build. They get
+# a layer of their own, which is kept until go.mod or this list of them changes.
+FROM modules AS imports
+COPY . .
+RUN go list -deps -f '{{if and .Module (not .Module.Main)}}{{.ImportPath}}{{end}}' "$PACKAGE" >/imports
+
+FROM modules AS build
+COPY --from=imports /imports /imports
+RUN xargs -r go build -trimpath </imports
+COPY . .
+RUN go build -trimpath -ldflags='-s -w' -o /fermata "$PACKAGE"
 
 FROM alpine:3
 RUN apk add --no-cache ca-certificates tzdata && adduser -D -u 10001 -h /data fermata

@@ -33,6 +33,14 @@ func TestTheRootPackageLinksNoDriverSDKOrServer(t *testing.T) {
 	}
 }
 
+func TestTheFirstRunBuildsNoProvidersSDK(t *testing.T) {
+	for _, name := range goList(t, "-deps", "./examples/deploygate/scripted", "./cmd/fermata") {
+		if strings.HasPrefix(name, "github.com/openai/") || strings.HasPrefix(name, "github.com/anthropics/") {
+			t.Fatalf("it links %s", name)
+		}
+	}
+}
+
 // layer places a public package. One may depend only on its own layer or a lower one.
 func layer(pkg string) (int, bool) {
 	top, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(pkg, module), "/"), "/")

@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"bufio"
@@ -92,7 +92,7 @@ var (
 func (o options) command() string {
 	command := quote(os.Args[0])
 	if strings.Contains(os.Args[0], "go-build") {
-		command = "go run ./examples/deploygate"
+		command = "go run " + o.pkg
 	}
 	if o.dir != defaultDir {
 		command += " -dir " + quote(o.dir)
