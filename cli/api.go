@@ -42,10 +42,10 @@ func newAPI(base, key string, transport http.RoundTripper) (*api, error) {
 	}}, err
 }
 
-// threadRoute keeps an ID such as ".." or "a/b" to one segment.
-func threadRoute(id, rest string) string {
-	return "threads/" + strings.ReplaceAll(url.PathEscape(id), ".", "%2E") + rest
-}
+// segment keeps an ID such as ".." or "a/b" to one segment of a path.
+func segment(id string) string { return strings.ReplaceAll(url.PathEscape(id), ".", "%2E") }
+
+func threadRoute(id, rest string) string { return "threads/" + segment(id) + rest }
 
 // send returns the body of a reply that succeeded.
 func (a *api) send(ctx context.Context, method, route string, query url.Values, body []byte) ([]byte, error) {

@@ -96,7 +96,7 @@ func (r *removal) run(ctx context.Context, s *session, named []string, done stri
 			return s.out.Err()
 		}
 	} else if chosen && len(threads) > 0 && !r.yes {
-		if err := s.confirm(ctx, len(threads)); err != nil {
+		if err := s.confirm(ctx, s.cmd.Name()+" "+plural(len(threads), "thread"), ", or --dry-run to list them"); err != nil {
 			return err
 		}
 	}
@@ -114,10 +114,9 @@ func (r *removal) run(ctx context.Context, s *session, named []string, done stri
 	})
 }
 
-func (s *session) confirm(ctx context.Context, count int) error {
-	what := fmt.Sprintf("%s %s", s.cmd.Name(), plural(count, "thread"))
+func (s *session) confirm(ctx context.Context, what, alternative string) error {
 	if !s.interactive() {
-		return usagef("this would %s for good; add --yes to go ahead, or --dry-run to list them", what)
+		return usagef("this would %s for good; add --yes to go ahead%s", what, alternative)
 	}
 	reply, err := s.ask(ctx, "This will "+what+" for good. Go ahead? [y/N] ")
 	if reply = strings.ToLower(strings.TrimSpace(reply)); err == nil && reply != "y" && reply != "yes" {

@@ -55,7 +55,10 @@ func (p program) host(ctx context.Context, t target, need access, log *term.Writ
 		config.Options.Interceptors = append(config.Options.Interceptors, showPanics(log))
 	}
 	// Whoever can open the store can do anything, and may keep a pager waiting.
-	config.Store, config.APIKeys, config.Authenticate = runs.Guest{Store: config.Store}, nil, nil
+	config.APIKeys, config.Authenticate, config.Authorize = nil, nil, nil
+	if !need.records {
+		config.Store = runs.Guest{Store: config.Store}
+	}
 	config.Limits = server.Limits{BodyBytes: math.MaxInt32, Depth: math.MaxInt32, Stall: 1000 * time.Hour}
 	hosted, err := server.New(ctx, config)
 	if err != nil {

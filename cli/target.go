@@ -28,6 +28,8 @@ const (
 type access struct {
 	// graphs means that it runs them, and creates that it may start a new store.
 	graphs, creates bool
+	// records means that it changes what a server keeps beside the threads. It must not run graphs.
+	records bool
 }
 
 var (

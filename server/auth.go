@@ -21,8 +21,11 @@ type Caller struct {
 	// Admin reaches everything. So do the holders of an API key, and anyone who
 	// can call a server that does not authenticate.
 	Admin bool `json:"admin,omitempty"`
-	// Claims is whatever else nodes should know, such as a plan or a role.
+	// Claims is whatever else nodes should know, such as a plan.
 	Claims map[string]string `json:"claims,omitempty"`
+	// Roles name the audiences that the caller is in. It sees their questions in its
+	// inbox and may answer them, whoever owns the thread, but reads nothing else of it.
+	Roles []string `json:"roles,omitempty"`
 }
 
 // Namespace returns where in long-term memory the caller's own namespace with

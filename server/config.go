@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -57,6 +58,15 @@ type Config struct {
 	// Authenticate says who sent a request that has none of the APIKeys. Any
 	// error refuses the request, and is not shown to the client.
 	Authenticate func(*http.Request) (Caller, error)
+	// Guarded names the graphs whose questions have audiences, each with its input
+	// fields. A caller who is no admin can then only run such a graph with those
+	// fields, answer, signal and cancel, and only add the user's own messages to a
+	// conversation. Otherwise the owner of a thread could edit a way past the question.
+	Guarded map[string][]string
+	// Authorize, if set, is asked about each action that the rules above allow, an
+	// admin's too. An error refuses it, and its text is shown to the client. It may be
+	// asked several times for one request, and is asked each time that a cron fires.
+	Authorize func(ctx context.Context, action Action) error
 	// Insecure allows serving beyond loopback with neither APIKeys nor
 	// Authenticate, as behind a proxy that does the checking.
 	Insecure bool
@@ -164,7 +174,7 @@ func (c Config) core(webhooks webhook.AllowList) core.Config {
 		}
 	}
 	return core.Config{
-		Descriptions: c.Descriptions, Limit: limit,
+		Descriptions: c.Descriptions, Guarded: c.Guarded, Authorize: c.authorizer(), Limit: limit,
 		Graphs: c.Graphs, Store: c.Store, Memory: c.Memory, Options: c.Options, BundleApprovals: c.BundleApprovals, Logger: c.Logger,
 		Meter:    c.MeterProvider.Meter("github.com/fermata/fermata/server"),
 		Webhooks: webhooks, WebhookSecret: c.WebhookSecret, StreamTTL: c.StreamTTL, ThreadTTL: c.ThreadTTL,

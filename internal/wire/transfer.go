@@ -10,3 +10,11 @@ type Prune struct {
 type Imported struct {
 	ThreadIDs List[string] `json:"thread_ids"`
 }
+
+// Erased counts what was deleted of one caller's.
+type Erased struct {
+	Threads    int `json:"threads"`
+	Assistants int `json:"assistants"`
+	Crons      int `json:"crons"`
+	Items      int `json:"items"`
+}

@@ -67,6 +67,9 @@ func (a agent) ListTasks(ctx context.Context, request *a2a.ListTasksRequest) (*a
 	if err != nil || offset < 0 || size < 0 || size > maxPage {
 		return nil, a2a.NewError(a2a.ErrInvalidParams, fmt.Sprintf("pageSize must be from 1 to %d, and pageToken from an earlier page", maxPage))
 	}
+	if err := a.PermitOn(ctx, a.call.Caller, core.VerbRead, a.graph.ID, ""); err != nil {
+		return nil, a.explain(ctx, err)
+	}
 	query := ledger.Query{Owner: a.call.Caller.Scope(), Holder: a.graph.ID, Newest: true, Offset: offset, Limit: size}
 	if request.ContextID != "" {
 		query.Parent = a.threadOf(request.ContextID)

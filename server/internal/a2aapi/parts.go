@@ -43,14 +43,14 @@ func split(parts a2a.ContentParts) (said llm.Message, data []json.RawMessage) {
 func inputOf(graph *core.Graph, parts a2a.ContentParts) (wire.Object, error) {
 	said, data := split(parts)
 	input, hasFiles := wire.Object{}, len(said.Images)+len(said.Files) > 0
-	conversation := slices.IndexFunc(delegate.Inputs(graph), core.IsHistory)
-	texts := slices.DeleteFunc(slices.Clone(delegate.Inputs(graph)), func(field fermata.Field) bool {
+	conversation := slices.IndexFunc(graph.Inputs(), core.IsHistory)
+	texts := slices.DeleteFunc(slices.Clone(graph.Inputs()), func(field fermata.Field) bool {
 		return wire.Object{"schema": field.Schema}.Child("schema").Text("type") != "string"
 	})
 	switch {
 	case said.Text == "" && !hasFiles:
 	case conversation >= 0:
-		input[delegate.Inputs(graph)[conversation].Name] = wire.Raw([]llm.Message{said})
+		input[graph.Inputs()[conversation].Name] = wire.Raw([]llm.Message{said})
 	case hasFiles:
 		return nil, a2a.NewError(a2a.ErrUnsupportedContentType, fmt.Sprintf("graph %s has no conversation, so it takes no files", graph.ID))
 	case strings.HasPrefix(strings.TrimSpace(said.Text), "{") && json.Valid([]byte(said.Text)):

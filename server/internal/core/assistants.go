@@ -100,3 +100,12 @@ func (s *Service) Visible(caller Caller, a *Assistant) bool {
 	}
 	return caller.Owns(a.Owner)
 }
+
+// RemoveAssistant deletes an assistant with its versions and crons.
+func (s *Service) RemoveAssistant(ctx context.Context, a *Assistant) error {
+	id := a.Current.AssistantID
+	if err := cmp.Or(s.Crons.DeleteAll(ctx, ledger.Query{Holder: id}), s.Versions.DeleteAll(ctx, ledger.Query{Parent: id})); err != nil {
+		return err
+	}
+	return s.Assistants.Delete(ctx, a)
+}

@@ -13,6 +13,7 @@ type Caller struct {
 	ID     string            `json:"id,omitempty"`
 	Admin  bool              `json:"admin,omitempty"`
 	Claims map[string]string `json:"claims,omitempty"`
+	Roles  []string          `json:"roles,omitempty"`
 }
 
 // Namespace returns where in long-term memory the caller's own namespace with

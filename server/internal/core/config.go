@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"log/slog"
 	"time"
 
@@ -24,6 +25,9 @@ type Config struct {
 	BundleApprovals bool
 	Logger          *slog.Logger
 	Meter           metric.Meter
+
+	Guarded   map[string][]string
+	Authorize func(context.Context, Action) error
 
 	Webhooks      webhook.AllowList
 	WebhookSecret string

@@ -21,7 +21,7 @@ func (s *Service) CheckIdle(ctx context.Context, thread string) error {
 }
 
 // Edit changes a thread without running it, and returns the new checkpoint.
-func (s *Service) Edit(ctx context.Context, thread store.Thread, update wire.StateUpdate, next []string, runID string, control link.Control) (*wire.Checkpoint, error) {
+func (s *Service) Edit(ctx context.Context, caller Caller, thread store.Thread, update wire.StateUpdate, next []string, runID string, control link.Control) (*wire.Checkpoint, error) {
 	v := s.ViewOf(thread)
 	if v.Graph == nil {
 		return nil, wire.Errorf(wire.CodeIncompatible,
@@ -30,6 +30,18 @@ func (s *Service) Edit(ctx context.Context, thread store.Thread, update wire.Sta
 	from, err := v.departure(ctx, pointedAt(update.Checkpoint, update.CheckpointID))
 	if err != nil {
 		return nil, err
+	}
+	verbs := []Verb{VerbEdit}
+	if next != nil || update.AsNode != "" {
+		verbs = append(verbs, VerbGoto)
+	}
+	if from != nil {
+		verbs = append(verbs, VerbFork)
+	}
+	for _, verb := range verbs {
+		if err := s.Permit(ctx, caller, verb, thread); err != nil {
+			return nil, err
+		}
 	}
 	values, err := v.Shapes.accept(cmp.Or(Deref(from).Graph, v.Graph.Name()), update.Values)
 	if err != nil {

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -17,17 +16,19 @@ type Graph struct {
 	ID, AssistantID string
 	Topology        fermata.Topology
 	Shapes          Shapes
+	inputs          []fermata.Field
 }
 
 func newServedGraph(graph *fermata.Graph[fermata.Values]) *Graph {
 	g := &Graph{Graph: graph, ID: graph.Name(), AssistantID: builtInID(graph.Name()), Topology: graph.Topology(), Shapes: Shapes{}}
 	g.Shapes.learn(g.Topology)
+	g.inputs = g.Topology.Fields
 	return g
 }
 
 // GraphOf returns the graph that a thread belongs to, or nil if it has none or that is not served.
 func (s *Service) GraphOf(thread store.Thread) *Graph {
-	return s.Graphs[cmp.Or(thread.Graph, wire.Object(thread.Metadata).Text(LabelGraph))]
+	return s.Graphs[graphNameOf(thread)]
 }
 
 func (s *Service) graphNames() string {

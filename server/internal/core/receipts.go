@@ -23,11 +23,12 @@ type Receipt struct {
 	Expires time.Time `json:"expires"`
 	// Thread is the one that the reply may tell of, and that it is deleted with.
 	Thread string `json:"thread,omitempty"`
+	Owner  string `json:"owner,omitempty"`
 }
 
 // Index implements [ledger.Record].
 func (r *Receipt) Index() ledger.Index {
-	return ledger.Index{ID: r.ID, Parent: r.Thread, Due: r.Expires}
+	return ledger.Index{ID: r.ID, Owner: r.Owner, Parent: r.Thread, Due: r.Expires}
 }
 
 // Pause waits a moment for another request to finish.

@@ -19,8 +19,10 @@ func (s *Service) FindRun(ctx context.Context, caller Caller, thread, id string)
 	run, err := s.Queue.Get(ctx, id)
 	if errors.Is(err, ledger.ErrNotFound) || err == nil && (!caller.Owns(run.Owner) || cmp.Or(thread, run.Thread) != run.Thread) {
 		return nil, NoRun(id)
+	} else if err != nil {
+		return nil, err
 	}
-	return run, err
+	return run, s.PermitOn(ctx, caller, VerbRead, run.Graph, run.Thread)
 }
 
 // NoRun is the error for a run that does not exist, or is another caller's.

@@ -52,6 +52,9 @@ func Open(ctx context.Context, config Config) (_ *Service, err error) {
 		served := newServedGraph(graph.JSON().With(config.Options))
 		s.Graphs[graph.Name()], s.Queue.Graphs[graph.Name()] = served, served.AssistantID
 	}
+	if err := s.guardGraphs(); err != nil {
+		return nil, err
+	}
 	s.webhooks = webhook.NewSender(config.Webhooks, config.WebhookSecret, config.Logger)
 	limits := config.Limits
 	s.Queue.Queue, err = runs.Open(ctx, runs.Config{

@@ -82,7 +82,11 @@ func (s *Service) specify(ctx context.Context, sub Submission) (spec queue.Spec,
 	if err != nil && !missing {
 		return spec, thread, nil, err
 	}
-	if spec.Request, err = s.fitRun(ctx, graph, spec.Thread, thread, request); err != nil || spec.Temporary {
+	if request, err = s.fitRun(ctx, graph, spec.Thread, thread, request); err != nil {
+		return spec, thread, nil, err
+	}
+	thread.ID = spec.Thread
+	if spec.Request, err = s.PermitRun(ctx, sub.Caller, graph, thread, request); err != nil || spec.Temporary {
 		return spec, thread, nil, err
 	}
 

@@ -33,8 +33,10 @@ func (s *Service) FindThread(ctx context.Context, caller Caller, id string) (sto
 	thread, err := s.Store.Get(ctx, id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && !caller.Owns(OwnerOf(thread)) {
 		return store.Thread{}, fmt.Errorf("thread %q: %w", id, store.ErrNotFound)
+	} else if err != nil {
+		return store.Thread{}, err
 	}
-	return thread, err
+	return thread, s.Permit(ctx, caller, VerbRead, thread)
 }
 
 // InsertThread makes a thread that belongs to the caller, unless the ID is taken.
@@ -47,7 +49,7 @@ type threadMaker func(ctx context.Context, id string, labels store.Metadata) (bo
 
 func (s *Service) insertThread(ctx context.Context, caller Caller, id string, in wire.ThreadPatch, claim threadMaker) (inserted bool, err error) {
 	ttl, err := s.TTLOf(in.TTL)
-	if err != nil {
+	if err := cmp.Or(err, s.checkTTL(caller, in.TTL)); err != nil {
 		return false, err
 	}
 	labels := in.Metadata

@@ -97,7 +97,7 @@ func (j Job) Watch(ctx context.Context, run *queue.Run, enough func(Report) bool
 
 // follow returns once the run has ended.
 func (j Job) follow(ctx context.Context, run *queue.Run, heartbeat <-chan time.Time, progress func(Progress) error) error {
-	follower := j.Service.Queue.Follow(run.ID, queue.FromStart)
+	follower := j.Service.Follow(run.ID, queue.FromStart)
 	defer follower.Close()
 	for {
 		events, ended, err := follower.Next(ctx, heartbeat)
@@ -124,6 +124,9 @@ func (j Job) follow(ctx context.Context, run *queue.Run, heartbeat <-chan time.T
 
 // Cancel stops the job for good, and returns how it ended.
 func (j Job) Cancel(ctx context.Context) (Report, error) {
+	if err := j.Service.PermitOn(ctx, j.Call.Caller, core.VerbCancel, j.Graph.ID, j.Thread); err != nil {
+		return Report{}, err
+	}
 	if err := j.Service.Queue.Clear(ctx, j.Thread); err != nil {
 		return Report{}, err
 	}

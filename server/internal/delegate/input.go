@@ -6,13 +6,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/core"
 )
-
-// Inputs returns the fields that a job's input may have.
-func Inputs(graph *core.Graph) []fermata.Field { return graph.Topology.Fields }
 
 // conversationSchema is shorter than a message's own, since a model reads it and sends text.
 var conversationSchema = json.RawMessage(`{"description":"What to tell the agent: one message as text, or a list of messages.",` +
@@ -21,7 +17,7 @@ var conversationSchema = json.RawMessage(`{"description":"What to tell the agent
 // InputSchema returns the JSON Schema of a job's input.
 func InputSchema(graph *core.Graph) json.RawMessage {
 	properties := wire.Object{}
-	for _, field := range Inputs(graph) {
+	for _, field := range graph.Inputs() {
 		if properties[field.Name] = field.Schema; core.IsHistory(field) {
 			properties[field.Name] = conversationSchema
 		} else if string(field.Schema) == "true" { // some clients refuse a schema that is no object
@@ -40,7 +36,7 @@ func Describe(service *core.Service, graph *core.Graph) string {
 // FieldNames lists a graph's input fields in words.
 func FieldNames(graph *core.Graph) string {
 	var names []string
-	for _, field := range Inputs(graph) {
+	for _, field := range graph.Inputs() {
 		names = append(names, field.Name)
 	}
 	return cmp.Or(strings.Join(names, ", "), "no input")

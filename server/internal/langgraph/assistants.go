@@ -131,11 +131,7 @@ func (api *API) deleteAssistant(c *web.Call, _ web.None) (web.None, error) {
 		if a.BuiltIn {
 			return wire.Errorf(wire.CodeConflict, "a graph's own assistant lasts as long as the graph is served")
 		}
-		id := a.Current.AssistantID
-		if err := cmp.Or(api.Crons.DeleteAll(c.Ctx, ledger.Query{Holder: id}), api.Versions.DeleteAll(c.Ctx, ledger.Query{Parent: id})); err != nil {
-			return err
-		}
-		return api.Assistants.Delete(c.Ctx, a)
+		return api.RemoveAssistant(c.Ctx, a)
 	})
 	return web.None{}, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/fermata/fermata/server/internal/core"
 	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/server/internal/web"
+	"github.com/fermata/fermata/store"
 )
 
 func (api *API) cronRoutes() []web.Route {
@@ -82,7 +83,10 @@ func (api *API) saveCron(c *web.Call, j *core.CronJob, in wire.CronCreate) error
 	if end, named := given["end_time"]; named && wire.IsNull(end) {
 		j.Cron.EndTime = nil
 	}
-	checked, _, err := api.PrepareRun(c.Ctx, c.Caller, payload)
+	checked, graph, err := api.PrepareRun(c.Ctx, c.Caller, payload)
+	if err == nil { // each of its runs is checked too, but nobody would see that refusal
+		_, err = api.PermitRun(c.Ctx, c.Caller, graph, store.Thread{ID: core.Deref(j.Cron.ThreadID)}, checked)
+	}
 	if err != nil {
 		return err
 	}

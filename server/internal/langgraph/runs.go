@@ -103,6 +103,9 @@ func (api *API) getRun(c *web.Call, _ web.None) (wire.Run, error) {
 
 func (api *API) deleteRun(c *web.Call, _ web.None) (web.None, error) {
 	run, err := api.pathRun(c)
+	if err == nil {
+		err = api.PermitOn(c.Ctx, c.Caller, core.VerbDelete, run.Graph, run.Thread)
+	}
 	if err != nil {
 		return web.None{}, err
 	}
@@ -136,7 +139,10 @@ func cancelAction(c *web.Call) (string, error) {
 	return action, core.OneOf("action", action, wire.StrategyInterrupt, wire.StrategyRollback)
 }
 
-func checkCancel(run *queue.Run, action string) error {
+func (api *API) checkCancel(c *web.Call, run *queue.Run, action string) error {
+	if err := api.PermitCancel(c.Ctx, c.Caller, run, action); err != nil {
+		return err
+	}
 	if run.Ended() && action == wire.StrategyRollback {
 		return wire.Errorf(wire.CodeConflict, "run %s has ended and cannot be rolled back; run from an earlier checkpoint instead", run.ID)
 	}
@@ -150,7 +156,7 @@ func (api *API) cancelRun(c *web.Call, _ web.None) (web.None, error) {
 	if err := cmp.Or(err, badAction, badWait); err != nil {
 		return web.None{}, err
 	}
-	if err := checkCancel(run, action); err != nil {
+	if err := api.checkCancel(c, run, action); err != nil {
 		return web.None{}, err
 	}
 	if err := api.Queue.Cancel(c.Ctx, run, action); err != nil || !wait {
@@ -171,7 +177,7 @@ func (api *API) cancelRuns(c *web.Call, in wire.RunsCancel) (web.None, error) {
 		return web.None{}, err
 	}
 	for _, run := range runs {
-		if err := checkCancel(run, action); err != nil {
+		if err := api.checkCancel(c, run, action); err != nil {
 			return web.None{}, err
 		}
 	}

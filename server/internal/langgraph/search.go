@@ -72,7 +72,7 @@ func filterOf(c *web.Call, search *wire.ThreadSearch) (store.Filter, error) {
 		IDs: search.IDs, Metadata: store.Metadata(search.Metadata),
 		Statuses: slices.Concat(storedAs[search.Status].surely, storedAs[search.Status].maybe),
 		Order:    order, Reverse: (order == store.ByID) == (search.SortOrder == "desc"),
-	}, cmp.Or(badPaging, badStatus, checkFilters(search.Metadata, search.Values))
+	}, cmp.Or(c.Permit(core.VerbRead, store.Thread{}), badPaging, badStatus, checkFilters(search.Metadata, search.Values))
 }
 
 func (api *API) searchThreads(c *web.Call, search wire.ThreadSearch, yield func(wire.Thread) error) error {

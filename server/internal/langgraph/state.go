@@ -51,6 +51,6 @@ func (api *API) updateState(c *web.Call, update wire.StateUpdate) (wire.StateUpd
 	if err := api.CheckIdle(c.Ctx, thread.ID); err != nil {
 		return wire.StateUpdated{}, err
 	}
-	edited, err := api.Edit(c.Ctx, thread, update, nil, c.Work, link.Control{Once: c.Retried, Retried: c.Retried})
+	edited, err := api.Edit(c.Ctx, c.Caller, thread, update, nil, c.Work, link.Control{Once: c.Retried, Retried: c.Retried})
 	return wire.StateUpdated{Checkpoint: edited, Configurable: edited}, err
 }

@@ -104,6 +104,7 @@ func lastEventID(header string, run *queue.Run) (int64, error) {
 
 // attend calls follow, and cancels the run if the client leaves first and asked for that.
 func (api *API) attend(c *web.Call, run *queue.Run, cancel bool, follow func() error) error {
+	cancel = cancel && api.PermitCancel(c.Ctx, c.Caller, run, wire.StrategyInterrupt) == nil
 	err := follow()
 	if cancel && c.Gone(err) {
 		if err := api.Queue.Cancel(context.WithoutCancel(c.Ctx), run, wire.StrategyInterrupt); err != nil {

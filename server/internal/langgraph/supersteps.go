@@ -2,7 +2,6 @@ package langgraph
 
 import (
 	"cmp"
-	"context"
 
 	"github.com/google/uuid"
 
@@ -47,9 +46,9 @@ func (api *API) updatesOf(in wire.ThreadCreate) (seeds []seed, err error) {
 	return seeds, nil
 }
 
-func (api *API) seedThread(ctx context.Context, thread store.Thread, seeds []seed) error {
+func (api *API) seedThread(c *web.Call, thread store.Thread, seeds []seed) error {
 	for _, s := range seeds {
-		if _, err := api.Edit(ctx, thread, s.update, s.next, uuid.NewString(), link.Control{}); err != nil {
+		if _, err := api.Edit(c.Ctx, c.Caller, thread, s.update, s.next, uuid.NewString(), link.Control{}); err != nil {
 			return err
 		}
 	}

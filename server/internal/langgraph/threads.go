@@ -45,7 +45,7 @@ func (api *API) createThread(c *web.Call, in wire.ThreadCreate) (wire.Thread, er
 		return wire.Thread{}, err
 	}
 	if inserted && len(updates) > 0 {
-		if err := api.seedThread(c.Ctx, thread, updates); err != nil {
+		if err := api.seedThread(c, thread, updates); err != nil {
 			return wire.Thread{}, errors.Join(err, api.RemoveThread(context.WithoutCancel(c.Ctx), id))
 		}
 		return api.reread(c, id)
@@ -93,7 +93,10 @@ func (api *API) getThread(c *web.Call, _ web.None) (wire.Thread, error) {
 }
 
 func (api *API) patchThread(c *web.Call, patch wire.ThreadPatch) (wire.Thread, error) {
-	thread, err := c.Thread()
+	thread, err := c.ThreadFor(core.VerbEdit)
+	if err == nil && patch.TTL != nil {
+		err = c.Permit(core.VerbDelete, thread)
+	}
 	if err != nil {
 		return wire.Thread{}, err
 	}
@@ -114,7 +117,7 @@ func (api *API) patchThread(c *web.Call, patch wire.ThreadPatch) (wire.Thread, e
 }
 
 func (api *API) copyThread(c *web.Call, _ web.None) (wire.Thread, error) {
-	thread, err := c.Thread()
+	thread, err := c.ThreadFor(core.VerbFork)
 	if err != nil {
 		return wire.Thread{}, err
 	}
@@ -129,7 +132,7 @@ func (api *API) copyThread(c *web.Call, _ web.None) (wire.Thread, error) {
 }
 
 func (api *API) deleteThread(c *web.Call, _ web.None) (web.None, error) {
-	thread, err := c.Thread()
+	thread, err := c.ThreadFor(core.VerbDelete)
 	if err != nil {
 		return web.None{}, err
 	}
@@ -145,7 +148,11 @@ func (api *API) pruneThreads(c *web.Call, in wire.ThreadPrune) (pruned wire.Prun
 		return pruned, err
 	}
 	for _, id := range in.ThreadIDs {
-		switch _, err = api.FindThread(c.Ctx, c.Caller, id); {
+		thread, err := api.FindThread(c.Ctx, c.Caller, id)
+		if err == nil {
+			err = c.Permit(core.VerbDelete, thread)
+		}
+		switch {
 		case errors.Is(err, store.ErrNotFound):
 			continue
 		case err == nil && in.Strategy == "keep_latest":

@@ -195,7 +195,11 @@ func (r *round) cancelRun(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	if err := r.Service.Queue.Cancel(ctx, r.run, wire.StrategyInterrupt); err != nil {
+	err := r.Service.PermitCancel(ctx, r.Call.Caller, r.run, wire.StrategyInterrupt)
+	if err == nil {
+		err = r.Service.Queue.Cancel(ctx, r.run, wire.StrategyInterrupt)
+	}
+	if err != nil {
 		r.Service.Config.Logger.WarnContext(ctx, "could not cancel the run of a cancelled MCP call", "run", r.run.ID, "error", err)
 	}
 }

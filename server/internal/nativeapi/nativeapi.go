@@ -21,5 +21,6 @@ func Routes(service *core.Service) []web.Route {
 		api.readRoutes(),
 		api.transferRoutes(),
 		api.subgraphRoutes(),
+		api.callerRoutes(),
 	)
 }

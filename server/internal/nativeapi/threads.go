@@ -60,7 +60,7 @@ func nativeFilter(c *web.Call) (filter store.Filter, err error) {
 		return filter, core.Invalid("thread_id may be given up to %d times", web.MaxPage)
 	}
 	filter.Limit, filter.Offset, err = nativePage(c)
-	return filter, err
+	return filter, cmp.Or(c.Permit(core.VerbRead, store.Thread{}), err)
 }
 
 func (api *API) listGraphs(*web.Call, web.None) (graphs wire.List[wire.ServedGraph], err error) {

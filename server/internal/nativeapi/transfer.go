@@ -8,6 +8,7 @@ import (
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/wire"
+	"github.com/fermata/fermata/server/internal/core"
 	"github.com/fermata/fermata/server/internal/web"
 	"github.com/fermata/fermata/store"
 )
@@ -42,8 +43,8 @@ func (w linesWriter) Write(data []byte) (int, error) {
 // importThreads is for admins because a journal names its owner, and can claim
 // that any call has been made and any approval given.
 func (api *API) importThreads(c *web.Call, _ web.None) (wire.Imported, error) {
-	if !c.Caller.Admin {
-		return wire.Imported{}, wire.Errorf(wire.CodeForbidden, "only an admin may import threads")
+	if err := c.Permit(core.VerbImport, store.Thread{}); err != nil {
+		return wire.Imported{}, err
 	}
 	threads, err := fermata.Import(c.Ctx, api.Store, bytes.NewReader(c.Body))
 	if errors.Is(err, store.ErrCorrupt) { // the body is, and not the store
@@ -56,7 +57,7 @@ func (api *API) importThreads(c *web.Call, _ web.None) (wire.Imported, error) {
 }
 
 func (api *API) pruneThread(c *web.Call, in wire.Prune) (web.None, error) {
-	thread, err := c.Thread()
+	thread, err := c.ThreadFor(core.VerbDelete)
 	if err != nil {
 		return web.None{}, err
 	}

@@ -78,7 +78,7 @@ func (c *Call) claimReceipt() (*core.Receipt, error) {
 		}
 		now := time.Now()
 		if c.Retried = r.Expires.After(now); !c.Retried {
-			*r = core.Receipt{Versioned: r.Versioned, ID: id, Fingerprint: c.fingerprint(), Work: uuid.NewString(), Expires: now.Add(queue.KeyTTL)}
+			*r = core.Receipt{Versioned: r.Versioned, ID: id, Owner: c.Caller.ID, Fingerprint: c.fingerprint(), Work: uuid.NewString(), Expires: now.Add(queue.KeyTTL)}
 		}
 		switch {
 		case r.Fingerprint != c.fingerprint():

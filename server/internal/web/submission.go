@@ -35,3 +35,17 @@ func (c *Call) Submission(request wire.RunCreate, part string) core.Submission {
 func (c *Call) Thread() (store.Thread, error) {
 	return c.service.FindThread(c.Ctx, c.Caller, c.Request.PathValue("thread_id"))
 }
+
+// ThreadFor returns the thread in the path, if the caller may also do the verb to it.
+func (c *Call) ThreadFor(verb core.Verb) (store.Thread, error) {
+	thread, err := c.Thread()
+	if err != nil {
+		return thread, err
+	}
+	return thread, c.Permit(verb, thread)
+}
+
+// Permit decides a verb on a thread that the caller reaches, or on the zero thread if it has none.
+func (c *Call) Permit(verb core.Verb, thread store.Thread) error {
+	return c.service.Permit(c.Ctx, c.Caller, verb, thread)
+}
