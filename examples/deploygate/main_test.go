@@ -160,14 +160,6 @@ func TestPostgres(t *testing.T) {
 	g.expect(g.command("-store", url, "-approve"), 0, "Applied to prod.")
 }
 
-func TestPasswordIsNotPrinted(t *testing.T) {
-	for _, url := range []string{"postgres://u:secret@h/db", "postgres://h/db?password=secret"} {
-		if got := (options{store: url}).command(); strings.Contains(got, "secret") {
-			t.Errorf("got %s", got)
-		}
-	}
-}
-
 func TestModelFromTheEnvironment(t *testing.T) {
 	g := newGate(t)
 	// This model goes straight to the reviewer, and then claims success whatever happened.

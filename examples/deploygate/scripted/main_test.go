@@ -17,7 +17,7 @@ func TestMain(m *testing.M) {
 
 func TestAskAndApproveWhateverKeysAreSet(t *testing.T) {
 	dir := t.TempDir()
-	for _, step := range []struct{ arg, says string }{{"ship v2.3", "-approve"}, {"-approve", "v2.3"}} {
+	for _, step := range []struct{ arg, says string }{{"ship v2.3", "-approve"}, {"-approve", "Applied to prod."}} {
 		cmd := exec.Command(os.Args[0], "-dir", dir, step.arg)
 		cmd.Env = []string{"DEPLOYGATE_TEST_MAIN=1", "OPENAI_API_KEY=unused", "GORACE=atexit_sleep_ms=0"}
 		out, err := cmd.CombinedOutput()
