@@ -40,6 +40,8 @@ func runChild(ctx context.Context, args []string) error {
 		return bare.Works(ctx).Serve(os.Stdin, os.Stdout)
 	case len(args) == 3 && args[0] == "serve":
 		return ours.Serve(ctx, args[1], args[2])
+	case len(args) == 3 && args[0] == "serve-bare":
+		return bare.Serve(ctx, args[1], args[2])
 	default:
 		return fmt.Errorf("no child is called %q", args)
 	}

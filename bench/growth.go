@@ -18,6 +18,8 @@ var studies = []struct {
 	{table{"memory", "Memory", []string{"Holding", "Memory", "Goroutines"}, nil}, (*lab).memory},
 	{table{"commits", "Shared commits", []string{"Store", "Threads", "Sync steps", "Steps in the time of one bare commit"}, nil}, (*lab).commits},
 	{table{"replicas", "Replicas", []string{"Replicas", "Runs"}, nil}, (*lab).replicas},
+	{table{"run-costs", "What a run costs the database", []string{"Clients", "Latency", "Statements", "Round trips"}, nil}, (*lab).runCosts},
+	{table{"timers", "Lateness of timers", []string{"Due at once", "Replicas", "First", "Median", "99th percentile", "Last"}, nil}, (*lab).timers},
 }
 
 func growthNames() (names []string) {

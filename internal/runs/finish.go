@@ -54,7 +54,7 @@ func (q *Queue) finish(a *Attempt, v verdict) {
 	}
 	q.report(a.Run, v)
 	if ended != nil && ended.Temporary && !ended.IsTask() {
-		q.warn("delete the thread of a run that has none", q.deleteThread(q.life, ended))
+		q.spent.add(ended.Thread)
 	} else if ended != nil && !ended.IsTask() {
 		q.nudge() // the run may have left its own thread due, or a child, or its parent
 	}
@@ -124,13 +124,4 @@ func (a *Attempt) undo(ctx context.Context) verdict {
 	}
 	a.graphOfThread = a.Run.Graph
 	return a.judge(ctx, err)
-}
-
-// deleteThread removes the thread of a Temporary run.
-func (q *Queue) deleteThread(ctx context.Context, run *Run) error {
-	err := fermata.Delete(ctx, q.Store, run.Thread)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	}
-	return err
 }

@@ -92,6 +92,8 @@ type Queue struct {
 	clock    atomic.Int64
 
 	changes batcher[*change]
+	// spent holds the threads of Temporary runs that have ended.
+	spent   batcher[string]
 	backlog backlog
 	gates   gateKeeper
 	workers workers
@@ -118,6 +120,7 @@ func Open(ctx context.Context, config Config) (_ *Queue, err error) {
 	}
 	q.build = digest(config.Dialect + string(encoded))
 	q.changes = batcher[*change]{limit: changesPerCommit, tasks: &q.tasks, handle: q.commit}
+	q.spent = batcher[string]{limit: changesPerCommit, tasks: &q.tasks, handle: q.deleteSpent}
 	q.hub.looks = batcher[*look]{limit: page, tasks: &q.tasks, handle: q.lookAt}
 	q.events.urgent = make(chan struct{}, 1)
 	q.workers.open(q.queues())

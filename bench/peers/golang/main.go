@@ -21,6 +21,9 @@ import (
 )
 
 func main() {
+	if len(os.Args) == 4 && os.Args[1] == "serve-dbos" {
+		log.Fatal(serveDBOS(os.Args[2], os.Args[3]))
+	}
 	var works job.Works
 	switch strings.Join(os.Args[1:], " ") {
 	case "eino":

@@ -41,12 +41,14 @@ INSERT INTO fermata_probe VALUES (0);
 -- However a thread is deleted, its runs go with it. A run that was made to outlive
 -- its thread goes at its own time.
 CREATE FUNCTION fermata_delete_runs() RETURNS trigger LANGUAGE plpgsql
-SET search_path FROM CURRENT SET enable_seqscan = off AS $$
+SET search_path FROM CURRENT SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    ids text[] := ARRAY(SELECT id FROM deleted WHERE created IS NOT NULL);
 BEGIN
-    WITH gone AS (DELETE FROM fermata_runs WHERE thread = OLD.id AND NOT temporary RETURNING id)
+    WITH gone AS (DELETE FROM fermata_runs WHERE thread = ANY (ids) AND NOT temporary RETURNING id)
     DELETE FROM fermata_run_events WHERE run = ANY (ARRAY(SELECT id FROM gone));
     RETURN NULL;
 END $$;
 
-CREATE TRIGGER fermata_delete_runs AFTER DELETE ON fermata_threads
-FOR EACH ROW WHEN (OLD.created IS NOT NULL) EXECUTE FUNCTION fermata_delete_runs();
+CREATE TRIGGER fermata_delete_runs AFTER DELETE ON fermata_threads REFERENCING OLD TABLE AS deleted
+FOR EACH STATEMENT EXECUTE FUNCTION fermata_delete_runs();
