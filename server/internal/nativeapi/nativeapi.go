@@ -19,6 +19,7 @@ func Routes(service *core.Service) []web.Route {
 	service.AddModes(map[string]core.Mode{wire.ModeCall: callMode})
 	return slices.Concat(
 		api.readRoutes(),
+		api.verbRoutes(),
 		api.transferRoutes(),
 		api.subgraphRoutes(),
 		api.callerRoutes(),
