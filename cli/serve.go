@@ -56,6 +56,7 @@ commas between several values. FERMATA_WEBHOOK_SECRET signs webhooks.`,
 	flags.StringSliceVar(&f.config.Hosts, "host", nil, "answer to this host `name`, besides localhost and IP addresses")
 	flags.StringSliceVar(&f.config.Origins, "cors-origin", nil, "let the pages of this `origin` call the server")
 	flags.StringSliceVar(&f.config.Webhooks, "webhook", nil, "allow webhooks at or below this `URL`")
+	flags.StringSliceVar(&f.config.IgnoredInput, "ignore-input", nil, "drop this `field` from input to a graph whose state lacks it, rather than refuse it")
 	flags.Var(&f.threadTTL, "thread-ttl", "delete new threads once they have been unchanged for so long, such as 30d")
 	flags.StringVar(&f.metrics, "metrics", "", "serve Prometheus metrics, with no key, at /metrics on this `address`")
 	f.logFormat.chosen, f.logLevel.chosen = []string{"text"}, []string{"info"}

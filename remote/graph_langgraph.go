@@ -68,7 +68,8 @@ func (e *entry) callLangGraph(ctx context.Context) error {
 				return c.conclude()
 			}
 		}
-		failure, err := c.attend(ctx, c.lastRun().ID, func(event Event) { forwardLangGraph(ctx, event) })
+		run := c.lastRun().ID
+		failure, err := c.attend(ctx, run, func(event Event) { forwardLangGraph(ctx, event) })
 		if err == nil {
 			err = c.read(ctx)
 		}
@@ -77,10 +78,20 @@ func (e *entry) callLangGraph(ctx context.Context) error {
 		}
 		if failure != nil {
 			c.ask()
-			return failure
+			return c.explained(run, failure)
 		}
 		c.lastRun().Status = RunSucceeded // the list may lag behind the stream
 	}
+}
+
+// explained gives a run's failure the text that its thread has for it. The Python
+// server tells a stream that is joined late only that the run has failed.
+func (c *foreignCall) explained(run string, failure *Error) *Error {
+	i := slices.IndexFunc(c.state.Tasks, func(task Task) bool { return task.Error != "" })
+	if unexplained := (Run{ID: run, Status: RunFailed}).failure(); i < 0 || *failure != *unexplained {
+		return failure
+	}
+	return &Error{Code: failure.Code, Node: c.state.Tasks[i].Node, Message: c.state.Tasks[i].Error}
 }
 
 func (c *foreignCall) lastRun() *markedRun {

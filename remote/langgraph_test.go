@@ -66,7 +66,15 @@ func startLangGraph(t *testing.T) string {
 
 func TestLangGraphServer(t *testing.T) {
 	t.Parallel()
-	url := startLangGraph(t)
+	testLangGraph(t, startLangGraph(t))
+}
+
+func TestLangGraphPythonServer(t *testing.T) {
+	t.Parallel()
+	testLangGraph(t, testenv.LangGraphPython(t, "../internal/test/compat/testdata/python"))
+}
+
+func testLangGraph(t *testing.T, url string) {
 	for name, test := range map[string]func(*testing.T, string){
 		"two questions":                  testTwoQuestions,
 		"questions side by side":         testQuestionsSideBySide,
@@ -113,7 +121,7 @@ func testFailureAndBreakpoint(t *testing.T, url string) {
 	thread := parentOf(clientAt(url), "flaky", "buy").Thread(memory.New(), "t")
 	must(thread.Run(t.Context(), ordering("jam")))
 	failed, err := answer(t, thread, "buy/confirm size?", "L")
-	if e, ok := errors.AsType[*remote.Error](err); !ok || e.Message != "out of stock" || len(failed.Interrupts) > 0 {
+	if e, ok := errors.AsType[*remote.Error](err); !ok || !strings.Contains(e.Message, "out of stock") || len(failed.Interrupts) > 0 {
 		t.Fatalf("got %v and the questions %q, want only the node's failure", err, open(failed))
 	}
 	must(thread.Continue(t.Context()))

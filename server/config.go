@@ -47,6 +47,10 @@ type Config struct {
 	// answer without naming an interrupt, as agent-chat-ui does, need it for a
 	// reply that makes several gated calls.
 	BundleApprovals bool
+	// IgnoredInput names fields that clients may write though a graph's state lacks
+	// them, such as the "tools" that CopilotKit always sends. They are dropped. Any
+	// other such field is refused.
+	IgnoredInput []string
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 	// MeterProvider measures requests and the queue. It defaults to [otel.GetMeterProvider].
@@ -176,7 +180,7 @@ func (c Config) core(webhooks webhook.AllowList) core.Config {
 	return core.Config{
 		Descriptions: c.Descriptions, Guarded: c.Guarded, Authorize: c.authorizer(), Limit: limit,
 		Graphs: c.Graphs, Store: c.Store, Memory: c.Memory, Options: c.Options, BundleApprovals: c.BundleApprovals, Logger: c.Logger,
-		Meter:    c.MeterProvider.Meter("github.com/fermata/fermata/server"),
+		IgnoredInput: c.IgnoredInput, Meter: c.MeterProvider.Meter("github.com/fermata/fermata/server"),
 		Webhooks: webhooks, WebhookSecret: c.WebhookSecret, StreamTTL: c.StreamTTL, ThreadTTL: c.ThreadTTL,
 		Limits: core.Limits{
 			Running: c.Limits.Running, RunningPerCaller: c.Limits.RunningPerCaller,

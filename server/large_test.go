@@ -42,7 +42,7 @@ func TestEventsCostWhatTheRunWrote(t *testing.T) {
 		equal(t, "first event", all[0].name, "metadata")
 		equal(t, "values", tails(all.named("values"), "log"), []string{"in", "in first", "in first"})
 		equal(t, "values inside", tails(all.named("values|sub"), "log"), []string{"in first", "in first inner-first"})
-		equal(t, "checkpoints", tails(all.named("checkpoints"), "values.log"), []string{"in", "in first"})
+		equal(t, "checkpoints", tails(all.named("checkpoints"), "values.log"), []string{"", "in", "in first"})
 		all.named("values").has("2.__interrupt__.*.value", `['?']`).has("0.log.299", "%q", strings.Repeat("å", 500))
 
 		// A reader can begin anywhere.

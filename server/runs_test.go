@@ -208,7 +208,7 @@ func TestTypedErrors(t *testing.T) {
 		`'input':`:                                      wire.CodeBadRequest,
 		`'durability':'eventual'`:                       wire.CodeInvalid,
 		`'config':{'recursion_limit':'many'}`:           wire.CodeInvalid,
-		`'stream_mode':'events'`:                        wire.CodeUnsupported,
+		`'stream_mode':'colours'`:                       wire.CodeUnsupported,
 		`'feedback_keys':['score']`:                     wire.CodeUnsupported,
 		`'command':{'goto':{'node':'last','input':{}}}`: wire.CodeUnsupported,
 		`'checkpoint_id':'1f0e-not-ours'`:               wire.CodeNotFound,

@@ -24,9 +24,9 @@ func TestStreamModes(t *testing.T) {
 
 		events = stream(`'assistant_id':'fail','stream_mode':['tasks','checkpoints','debug']`)
 		events.named("tasks").has("*.name", `['first','first','fail','fail']`).has("1.result", `{'log':['first']}`).has("3.error", `'out of stock'`)
-		events.named("checkpoints").has("*.next", `[['first'],['fail']]`).has("1.values.n", `1`).
+		events.named("checkpoints").has("*.next", `[['__start__'],['first'],['fail']]`).has("2.values.n", `1`).
 			has("1.parent_config.configurable", `%s`, wire.Raw(events.named("checkpoints").at("0.checkpoint")))
-		events.named("debug").has("*.type", `['checkpoint','task','task_result','checkpoint','task','task_result']`)
+		events.named("debug").has("*.type", `['checkpoint','checkpoint','task','task_result','checkpoint','task','task_result']`)
 		equal(t, "last events", events[len(events)-2:].names(), "error end")
 
 		equal(t, "events", stream(`'assistant_id':'nested','stream_mode':'updates'`).names(), "metadata updates updates end")

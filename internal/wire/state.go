@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -41,6 +42,26 @@ type Checkpoint struct {
 	Map      Object `json:"checkpoint_map,omitempty"`
 }
 
+// MarshalJSON leaves out the ID of a subgraph that has no checkpoint yet.
+func (c Checkpoint) MarshalJSON() ([]byte, error) {
+	type plain Checkpoint
+	if c.ID != "" || c.NS == "" {
+		return json.Marshal(plain(c))
+	}
+	return json.Marshal(map[string]string{"thread_id": c.ThreadID, "checkpoint_ns": c.NS})
+}
+
+// keyFollows marks, in the map of a task's checkpoint, that it stands for the task's subgraph.
+const keyFollows = "fermata:latest"
+
+// Following returns the checkpoint of a task. It has the ID of the subgraph's
+// latest checkpoint and yet, like LangGraph's, means the subgraph as it then stands
+// when a client sends it back.
+func (c Checkpoint) Following() *Checkpoint {
+	c.Map = Object{keyFollows: Raw(c.ID)}
+	return &c
+}
+
 // UnmarshalJSON also accepts the other forms that clients send: a bare ID, and
 // a checkpoint inside {"configurable": ...}.
 func (c *Checkpoint) UnmarshalJSON(data []byte) error {
@@ -59,6 +80,9 @@ func (c *Checkpoint) UnmarshalJSON(data []byte) error {
 	if either.Configurable != nil {
 		*c = Checkpoint(*either.Configurable)
 	}
+	if c.NS != "" && c.ID != "" && c.Map.Text(keyFollows) == c.ID {
+		c.ID, c.Map = "", nil
+	}
 	return nil
 }
 
@@ -74,6 +98,19 @@ func ParseCheckpointID(id string) (int64, error) {
 		return 0, Errorf(CodeNotFound, "there is no checkpoint %q; take an id from the thread's history", id)
 	}
 	return seq, nil
+}
+
+const inputSuffix = "-input"
+
+// InputID names the moment at which the input of a checkpoint had arrived, and was
+// not yet applied. LangGraph has a checkpoint there. It sorts just before the checkpoint's own ID.
+func InputID(seq int64) string { return CheckpointID(seq-1) + inputSuffix }
+
+// ParseInputID undoes [InputID].
+func ParseInputID(id string) (seq int64, ok bool) {
+	number, ok := strings.CutSuffix(id, inputSuffix)
+	seq, err := ParseCheckpointID(number)
+	return seq + 1, ok && err == nil && seq+1 > 0
 }
 
 // StateQuery asks for the state at a checkpoint.

@@ -18,6 +18,7 @@ const (
 	ModeCheckpoints   = "checkpoints"
 	ModeTools         = "tools"
 	ModeDebug         = "debug"
+	ModeEvents        = "events"
 )
 
 // Events that every stream has, whatever its modes.
@@ -44,10 +45,12 @@ type RunEnded struct {
 type TaskStarted struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
-	// Input is the item that was sent to a worker, or else null.
+	// Input is the item that was sent to a worker, or else the state, if that is at hand.
 	Input    json.RawMessage `json:"input"`
 	Triggers List[string]    `json:"triggers"`
 	Attempt  int             `json:"attempt"`
+	// Interrupts is always empty.
+	Interrupts List[Interrupt] `json:"interrupts"`
 }
 
 // TaskEnded is the data of the second. Clients know it by its result.
@@ -110,4 +113,18 @@ type MessageOrigin struct {
 	ThreadID    string       `json:"thread_id"`
 	GraphID     string       `json:"graph_id"`
 	AssistantID string       `json:"assistant_id"`
+}
+
+// Callback is the data of an events event, which is one of LangChain's callbacks.
+type Callback struct {
+	// Event is a name such as "on_chain_start", and Name that of the graph, node, model or tool.
+	Event string `json:"event"`
+	Name  string `json:"name"`
+	// ID is the same for all the callbacks of one piece of work. Parents are the
+	// IDs of the work that it is part of, outermost first.
+	ID       string        `json:"run_id"`
+	Parents  List[string]  `json:"parent_ids"`
+	Tags     List[string]  `json:"tags"`
+	Metadata MessageOrigin `json:"metadata"`
+	Data     any           `json:"data"`
 }

@@ -36,6 +36,21 @@ func graphs(t *testing.T, holds *holds) []fermata.AnyGraph {
 	nested.Edge(fermata.Start, "inner")
 	nested.Edge("inner", "last")
 
+	nestedQuestions := fermata.NewBuilder[state]("nested-questions")
+	nestedQuestions.Node("first", mark)
+	nestedQuestions.Edge(fermata.Start, "first")
+	for _, name := range []string{"left", "right"} {
+		nestedQuestions.Subgraph(name, compile(t, chain(name, []string{name}, ask)))
+		nestedQuestions.Edge("first", name)
+	}
+
+	// The chat is a subgraph here, as an agent often is.
+	desk := fermata.NewBuilder[agent.State]("desk")
+	desk.Subgraph("chat", chat(t, holds))
+	desk.Edge(fermata.Start, "chat")
+	deskGraph, err := desk.Compile()
+	must(t, err)
+
 	hold := func(ctx context.Context, s *state) error { return errors.Join(holds.wait(ctx), mark(ctx, s)) }
 	fail := func(context.Context, *state) error { return errors.New("out of ink") }
 	report := func(ctx context.Context, s *state) error {
@@ -49,6 +64,9 @@ func graphs(t *testing.T, holds *holds) []fermata.AnyGraph {
 		compile(t, chain("failing", []string{"fail"}, fail)),
 		compile(t, questions),
 		compile(t, nested),
+		compile(t, nestedQuestions),
+		compile(t, chain("twice", []string{"first", "ask", "again"}, mark, ask, ask)),
+		deskGraph,
 		chat(t, holds),
 	}
 }

@@ -20,7 +20,19 @@ const (
 func TestPythonClients(t *testing.T) {
 	t.Parallel()
 	python := installed(t, pythonDir, ".venv/bin/python")
-	run(t, pythonDir, serve(t, server.Config{}), python, "-m", "pytest", "-q")
+	run(t, pythonDir, serve(t, server.Config{}), python, "-m", "pytest", "-q", "--ignore=test_move_threads.py")
+}
+
+func TestThreadsMoveFromLangGraph(t *testing.T) {
+	t.Parallel()
+	python, old := installed(t, pythonDir, ".venv/bin/python"), testenv.LangGraphPython(t, pythonDir)
+	run(t, pythonDir, serve(t, server.Config{}), "env", "LANGGRAPH_URL="+old, python, "-m", "pytest", "-q", "test_move_threads.py")
+}
+
+func TestCopilotKitsAdapter(t *testing.T) {
+	t.Parallel()
+	script := bundle(t, "agui.test.ts", "--platform=node")
+	run(t, jsDir, serve(t, server.Config{IgnoredInput: []string{"tools", "ag-ui", "copilotkit", "messages"}}), "node", "--test-reporter=spec", script)
 }
 
 func TestJavaScriptClient(t *testing.T) {
@@ -67,6 +79,7 @@ func run(t *testing.T, dir, url, program string, args ...string) {
 	cmd.Dir = dir
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "FERMATA_URL=" + url, "FERMATA_API_KEY=" + apiKey,
+		"FERMATA_WEBHOOK_SECRET=" + webhookSecret,
 		"LANGSMITH_TRACING=false", "LANGCHAIN_TRACING_V2=false", "DO_NOT_TRACK=1", "NO_COLOR=1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1",
 	}
 	output, err := cmd.CombinedOutput()

@@ -2,6 +2,8 @@ package compat_test
 
 import (
 	"context"
+	"encoding/json"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -26,13 +28,17 @@ func must(t *testing.T, err error) {
 	}
 }
 
-const apiKey = "key-of-the-tests"
+const (
+	apiKey        = "key-of-the-tests"
+	webhookSecret = "whsec_dGhlIHNlY3JldCBvZiB0aGUgdGVzdHMh"
+)
 
 // serve starts a server on SQLite with the test graphs, and returns its URL.
-// Beside the API it has two routes by which a client's test steers it:
+// Beside the API it has routes by which a client's test steers it:
 //
 //	POST /test/release/{thread}  lets the thread's held node or reply go on
 //	POST /test/cut/{thread}      breaks the thread's open streams
+//	POST /test/webhook           takes a webhook, which GET then waits for and returns
 func serve(t *testing.T, config server.Config) string {
 	t.Helper()
 	db, err := sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "fermata.db"), sqlite.Config{})
@@ -41,21 +47,44 @@ func serve(t *testing.T, config server.Config) string {
 	holds, cuts := new(holds), new(holds)
 	config.Graphs, config.Store, config.APIKeys = graphs(t, holds), db, []string{apiKey}
 	config.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
+	mux := http.NewServeMux()
+	site := httptest.NewUnstartedServer(mux)
+	config.Webhooks, config.WebhookSecret = []string{"http://" + site.Listener.Addr().String() + "/test/webhook"}, webhookSecret
 	api, err := server.New(t.Context(), config)
 	must(t, err)
 
-	mux := http.NewServeMux()
 	mux.Handle("/", api)
 	mux.Handle("/threads/{thread}/{rest...}", cuttable(api, cuts))
 	mux.Handle("/threads/{thread}", api)
 	mux.HandleFunc("POST /test/release/{thread}", func(_ http.ResponseWriter, r *http.Request) { holds.release(r.PathValue("thread")) })
 	mux.HandleFunc("POST /test/cut/{thread}", func(_ http.ResponseWriter, r *http.Request) { cuts.renew(r.PathValue("thread")) })
-	site := httptest.NewServer(mux)
+	mux.Handle("/test/webhook", relayWebhook())
+	site.Start()
 	t.Cleanup(func() {
 		_ = api.Shutdown(t.Context()) // which has ended, so a run that a failed test left held is stopped
 		site.Close()
 	})
 	return site.URL
+}
+
+func relayWebhook() http.HandlerFunc {
+	deliveries := make(chan map[string]any, 10)
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			select {
+			case delivery := <-deliveries:
+				_ = json.NewEncoder(w).Encode(delivery)
+			case <-r.Context().Done():
+			}
+			return
+		}
+		body, _ := io.ReadAll(r.Body)
+		headers := map[string]string{}
+		for name := range r.Header {
+			headers[name] = r.Header.Get(name)
+		}
+		deliveries <- map[string]any{"body": string(body), "headers": headers}
+	}
 }
 
 // cuttable breaks a stream as a proxy or a network would.

@@ -52,6 +52,23 @@ func (v View) Bundler(open []wire.Interrupt) func(wire.List[wire.Interrupt]) wir
 	}
 }
 
+// Rejections returns the answers that reject the tool calls which an open question
+// is shown to ask about. There are none for any other kind of question.
+func (v View) Rejections(open []wire.Interrupt, id string) wire.Object {
+	ids, _ := approvalsAmong(open)
+	if !slices.Contains(ids, id) {
+		return nil
+	}
+	if !v.bundles {
+		ids = []string{id}
+	}
+	answers := wire.Object{}
+	for _, id := range ids {
+		answers[id] = wire.Raw(decisions{[]wire.Object{{"type": wire.Raw("reject")}}})
+	}
+	return answers
+}
+
 // spreadDecisions rewrites the answers to approvals as the agent takes them. An
 // answer with a decision for every open approval, given bare or under the ID of
 // the first, becomes one answer for each.

@@ -23,6 +23,7 @@ type Config struct {
 	Memory          recall.Config
 	Options         fermata.Options
 	BundleApprovals bool
+	IgnoredInput    []string
 	Logger          *slog.Logger
 	Meter           metric.Meter
 

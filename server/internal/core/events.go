@@ -35,10 +35,13 @@ func (s *Service) CheckModes(names []string) error {
 // EventWriter writes one attempt's events to its run's log, in the modes that the run asked for.
 type EventWriter struct {
 	View
-	Run   *queue.Run
-	log   *queue.Log
-	Warn  func(message string, err error)
-	modes []func(fermata.Event)
+	Run  *queue.Run
+	log  *queue.Log
+	Warn func(message string, err error)
+	// modes get the root graph's events, and deepModes those of subgraphs.
+	modes, deepModes []func(fermata.Event)
+	// Ctx ends with the attempt.
+	Ctx context.Context
 
 	packer packer
 	// logged counts the bytes given to the log.
@@ -46,13 +49,18 @@ type EventWriter struct {
 }
 
 func (s *Service) newEventWriter(ctx context.Context, v View, run *queue.Run, log *queue.Log) *EventWriter {
-	w := &EventWriter{View: v, Run: run, log: log, Warn: func(message string, err error) {
+	w := &EventWriter{Ctx: ctx, View: v, Run: run, log: log, Warn: func(message string, err error) {
 		s.Config.Logger.WarnContext(ctx, message, "run", run.ID, "error", err)
 	}}
 	w.packer = packer{span: s.Config.Limits.StreamBytes / 4, base: sync.OnceValue(func() fermata.Checkpoint { return v.before(ctx, run.ID) })}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(run.Request.StreamMode))) {
-		if mode := s.modes[name]; mode != nil {
-			w.modes = append(w.modes, mode(w))
+		if s.modes[name] == nil {
+			continue
+		}
+		mode := s.modes[name](w)
+		w.modes = append(w.modes, mode)
+		if run.Request.StreamSubgraphs || name == wire.ModeEvents { // which always covers every depth
+			w.deepModes = append(w.deepModes, mode)
 		}
 	}
 	w.Add(wire.EventMetadata, nil, wire.RunStarted{RunID: run.ID, ThreadID: run.Thread, Attempt: run.Attempt})
@@ -60,10 +68,11 @@ func (s *Service) newEventWriter(ctx context.Context, v View, run *queue.Run, lo
 }
 
 func (w *EventWriter) write(event fermata.Event) {
-	if len(graphPath(event)) > 0 && !w.Run.Request.StreamSubgraphs {
-		return
+	modes := w.modes
+	if len(graphPath(event)) > 0 {
+		modes = w.deepModes
 	}
-	for _, mode := range w.modes {
+	for _, mode := range modes {
 		mode(event)
 	}
 }

@@ -19,8 +19,9 @@ type Graph struct {
 	inputs          []fermata.Field
 }
 
-func newServedGraph(graph *fermata.Graph[fermata.Values]) *Graph {
-	g := &Graph{Graph: graph, ID: graph.Name(), AssistantID: builtInID(graph.Name()), Topology: graph.Topology(), Shapes: Shapes{}}
+func newServedGraph(graph *fermata.Graph[fermata.Values], ignoredInput []string) *Graph {
+	g := &Graph{Graph: graph, ID: graph.Name(), AssistantID: builtInID(graph.Name()), Topology: graph.Topology()}
+	g.Shapes = Shapes{fields: map[string]map[string]bool{}, empty: map[string]fermata.Values{}, ignored: ignoredInput}
 	g.Shapes.learn(g.Topology)
 	g.inputs = g.Topology.Fields
 	return g

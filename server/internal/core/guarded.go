@@ -23,7 +23,7 @@ func (g *Graph) Inputs() []fermata.Field { return g.inputs }
 // guard limits a graph's input to the named fields.
 func (g *Graph) guard(inputs []string) error {
 	for _, name := range inputs {
-		if _, exists := g.Shapes[g.ID][name]; !exists {
+		if _, exists := g.Shapes.fields[g.ID][name]; !exists {
 			return fmt.Errorf("Config.Guarded gives graph %q the input field %q, which its state lacks", g.ID, name)
 		}
 	}
@@ -60,6 +60,8 @@ func (s *Service) guardInput(ctx context.Context, graph *Graph, thread store.Thr
 		r.Call = &call
 		return r, err
 	}
+	r.Input = maps.Clone(r.Input)
+	maps.DeleteFunc(r.Input, func(field string, _ json.RawMessage) bool { return graph.Shapes.ignores(graph.ID, field) })
 	for _, field := range slices.Sorted(maps.Keys(r.Input)) {
 		if isOther(field, nil) {
 			return r, forbiddenField(field, fmt.Sprintf("graph %q is guarded, and its input is only [%s]", graph.ID, strings.Join(allowed, ", ")))
@@ -79,7 +81,7 @@ func forbiddenField(field, problem string) error {
 func (s *Service) guardMessages(ctx context.Context, graph *Graph, thread store.Thread, input wire.Object, delayed bool) (wire.Object, error) {
 	input = maps.Clone(input)
 	for field, value := range input {
-		if !graph.Shapes[graph.ID][field] || wire.IsNull(value) {
+		if !graph.Shapes.fields[graph.ID][field] || wire.IsNull(value) {
 			continue
 		}
 		messages, ok := usersOwn(value)

@@ -49,7 +49,7 @@ func Open(ctx context.Context, config Config) (_ *Service, err error) {
 	s := &Service{Config: config, Graphs: map[string]*Graph{}, modes: map[string]Mode{}, closeLedger: func() error { return nil }}
 	s.Queue = &queue.Queue{Graphs: map[string]string{}}
 	for _, graph := range config.Graphs {
-		served := newServedGraph(graph.JSON().With(config.Options))
+		served := newServedGraph(graph.JSON().With(config.Options), config.IgnoredInput)
 		s.Graphs[graph.Name()], s.Queue.Graphs[graph.Name()] = served, served.AssistantID
 	}
 	if err := s.guardGraphs(); err != nil {

@@ -18,7 +18,13 @@ import (
 
 // Shapes says, by graph name and field, whether a field is a conversation.
 // Those travel as LangChain messages. For a graph that it lacks, it guesses.
-type Shapes map[string]map[string]bool
+type Shapes struct {
+	fields map[string]map[string]bool
+	// empty holds each graph's state before any input.
+	empty map[string]fermata.Values
+	// ignored are the names that input may have though the state does not.
+	ignored []string
+}
 
 var messagesSchema = sync.OnceValue(func() json.RawMessage { return schema.For(reflect.TypeFor[[]llm.Message]()) })
 
@@ -27,11 +33,16 @@ func IsHistory(field fermata.Field) bool {
 	return field.Kind == fermata.FieldKeyed && bytes.Equal(field.Schema, messagesSchema())
 }
 
+var emptyValues = map[fermata.FieldKind]string{fermata.FieldList: "[]", fermata.FieldKeyed: "[]", fermata.FieldMap: "{}", fermata.FieldSum: "0"}
+
 func (s Shapes) learn(t fermata.Topology) {
-	if s[t.Name] == nil {
-		s[t.Name] = map[string]bool{}
+	if s.fields[t.Name] == nil {
+		s.fields[t.Name], s.empty[t.Name] = map[string]bool{}, fermata.Values{}
 		for _, field := range t.Fields {
-			s[t.Name][field.Name] = IsHistory(field)
+			s.fields[t.Name][field.Name] = IsHistory(field)
+			if value, gathers := emptyValues[field.Kind]; gathers {
+				s.empty[t.Name][field.Name] = json.RawMessage(value)
+			}
 		}
 	}
 	for _, node := range t.Nodes {
@@ -43,11 +54,20 @@ func (s Shapes) learn(t fermata.Topology) {
 
 // HoldsMessages reports whether a value of a graph's field is a conversation.
 func (s Shapes) HoldsMessages(graph, field string, value json.RawMessage) bool {
-	if history, known := s[graph][field]; known {
+	if history, known := s.fields[graph][field]; known {
 		return history
 	}
 	return chat.LooksLikeHistory(value)
 }
+
+// ignores reports whether a field is dropped from a graph's input.
+func (s Shapes) ignores(graph, field string) bool {
+	_, exists := s.fields[graph][field]
+	return !exists && s.fields[graph] != nil && slices.Contains(s.ignored, field)
+}
+
+// Empty returns a graph's state before any input. As in LangGraph, it has only the fields that gather writes.
+func (s Shapes) Empty(graph string) fermata.Values { return maps.Clone(s.empty[graph]) }
 
 // Show returns a state, or an update to one, as clients see it.
 func (s Shapes) Show(graph string, values fermata.Values) wire.Object {
@@ -65,10 +85,13 @@ func (s Shapes) accept(graph string, input wire.Object) (fermata.Values, error) 
 	if err := new(MessageCount).Add(s, graph, input); err != nil {
 		return nil, err
 	}
-	fields, known := s[graph]
+	fields, known := s.fields[graph]
 	values := make(fermata.Values, len(input))
 	for _, field := range slices.Sorted(maps.Keys(input)) {
 		history, exists := fields[field]
+		if s.ignores(graph, field) {
+			continue
+		}
 		if known && !exists {
 			return nil, badField(field, "the state has no such field, only "+strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 		}
@@ -95,7 +118,7 @@ type MessageCount struct{ messages, parts int }
 // Add counts one input to a graph, and refuses it once the request has too many.
 func (n *MessageCount) Add(shapes Shapes, graph string, input wire.Object) error {
 	for field, value := range input {
-		if !shapes[graph][field] {
+		if !shapes.fields[graph][field] {
 			continue
 		}
 		extent := wire.Measure(value)

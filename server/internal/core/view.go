@@ -121,8 +121,30 @@ func FindSnapshot(s Snapshot, matches func(fermata.Checkpoint) bool) (Snapshot, 
 // Latest is the checkpoint number that stands for the thread as it is.
 const Latest fermata.CheckpointID = -1
 
-// Resolve returns the number of the checkpoint that a client points at.
+// InputOf returns the checkpoint that a [wire.InputID] belongs to, or nil for any other ID.
+func (v View) InputOf(ctx context.Context, id string) (*fermata.Checkpoint, error) {
+	seq, ok := wire.ParseInputID(id)
+	if !ok {
+		return nil, nil
+	}
+	found, err := v.StateAt(ctx, fermata.CheckpointID(seq))
+	if err == nil && found.Checkpoint.Source != fermata.SourceInput {
+		_, err = wire.ParseCheckpointID(id) // which refuses it
+	}
+	return &found.Checkpoint, err
+}
+
+// Resolve returns the number of the checkpoint that a client points at. For a
+// [wire.InputID] that is the one before the input or, in a subgraph, its first.
 func (v View) Resolve(ctx context.Context, at wire.Checkpoint) (fermata.CheckpointID, error) {
+	switch input, err := v.InputOf(ctx, at.ID); {
+	case err != nil:
+		return 0, err
+	case input != nil && len(input.Path) > 0:
+		return input.ID, nil
+	case input != nil:
+		return input.Parent, nil
+	}
 	if at.ID != "" {
 		id, err := wire.ParseCheckpointID(at.ID)
 		return fermata.CheckpointID(id), err

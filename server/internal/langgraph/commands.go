@@ -84,7 +84,7 @@ func (api *API) obey(c *web.Call, method string, p wire.CommandParams) (reply wi
 func (api *API) submitCommand(c *web.Call, p wire.CommandParams, request wire.RunCreate) (*queue.Run, error) {
 	request.Config, request.Context, request.Metadata, request.LangSmithTracer = p.Config, p.Context, p.Metadata, p.LangSmithTracer
 	request.Strategy, request.StreamMode, request.StreamSubgraphs = cmp.Or(p.Strategy, p.OlderStrategy), channels.Modes(), true
-	return api.Submit(c.Ctx, c.Submission(request, ""))
+	return api.submit(c.Ctx, c.Submission(request, ""))
 }
 
 // isCommanded knows a run that a command started by its stream modes.

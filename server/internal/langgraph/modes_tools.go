@@ -18,10 +18,19 @@ type toolWatcher struct {
 	// open are the calls that have no result yet, and running those that were seen to start.
 	open    map[string]chat.ToolCall
 	running map[string]bool
+	// report is given the message that ends a call, if there is one.
+	report func(task fermata.TaskInfo, call chat.ToolCall, event wire.ToolEvent, result *chat.Message)
 }
 
 func toolsMode(w *core.EventWriter) func(fermata.Event) {
-	t, stated := toolWatcher{w, map[string]chat.ToolCall{}, map[string]bool{}}, false
+	return watchTools(w, func(task fermata.TaskInfo, call chat.ToolCall, event wire.ToolEvent, _ *chat.Message) {
+		event.CallID, event.Name, event.Task = call.ID, call.Name, core.Hops(task.Path)[len(task.Path)-1]
+		w.Add(wire.ModeTools, core.Above(task), event)
+	})
+}
+
+func watchTools(w *core.EventWriter, report func(fermata.TaskInfo, chat.ToolCall, wire.ToolEvent, *chat.Message)) func(fermata.Event) {
+	t, stated := toolWatcher{w, map[string]chat.ToolCall{}, map[string]bool{}, report}, false
 	return func(event fermata.Event) {
 		switch e := event.(type) {
 		case fermata.StateEvent[fermata.Values]:
@@ -36,8 +45,11 @@ func toolsMode(w *core.EventWriter) func(fermata.Event) {
 				t.start(e.Task, call)
 			}
 		case fermata.TaskEndEvent:
-			if call, ok := t.callOf(e.Task); ok && e.Outcome == fermata.OutcomeFailed && t.running[call.ID] {
-				t.end(e.Task, call, wire.ToolEvent{Event: wire.ToolError, Error: wire.Raw(core.WithoutStack(e.Err.Error()))})
+			if e.Outcome != fermata.OutcomeFailed {
+				return
+			}
+			if call, ok := t.callOf(e.Task); ok && t.running[call.ID] {
+				t.end(e.Task, call, wire.ToolEvent{Event: wire.ToolError, Error: wire.Raw(core.WithoutStack(e.Err.Error()))}, nil)
 			}
 		}
 	}
@@ -74,9 +86,9 @@ func (t toolWatcher) read(task *fermata.TaskInfo, messages []chat.Message) {
 		}
 		t.start(*task, call)
 		if m.Status == "error" {
-			t.end(*task, call, wire.ToolEvent{Event: wire.ToolError, Error: m.Content})
+			t.end(*task, call, wire.ToolEvent{Event: wire.ToolError, Error: m.Content}, &m)
 		} else {
-			t.end(*task, call, wire.ToolEvent{Event: wire.ToolEnd, Output: m.Content})
+			t.end(*task, call, wire.ToolEvent{Event: wire.ToolEnd, Output: m.Content}, &m)
 		}
 	}
 }
@@ -84,16 +96,11 @@ func (t toolWatcher) read(task *fermata.TaskInfo, messages []chat.Message) {
 func (t toolWatcher) start(task fermata.TaskInfo, call chat.ToolCall) {
 	if !t.running[call.ID] {
 		t.running[call.ID] = true
-		t.report(task, call, wire.ToolEvent{Event: wire.ToolStart, Input: call.Args})
+		t.report(task, call, wire.ToolEvent{Event: wire.ToolStart, Input: call.Args}, nil)
 	}
 }
 
-func (t toolWatcher) end(task fermata.TaskInfo, call chat.ToolCall, event wire.ToolEvent) {
+func (t toolWatcher) end(task fermata.TaskInfo, call chat.ToolCall, event wire.ToolEvent, result *chat.Message) {
 	delete(t.running, call.ID)
-	t.report(task, call, event)
-}
-
-func (t toolWatcher) report(task fermata.TaskInfo, call chat.ToolCall, event wire.ToolEvent) {
-	event.CallID, event.Name, event.Task = call.ID, call.Name, core.Hops(task.Path)[len(task.Path)-1]
-	t.Add(wire.ModeTools, core.Above(task), event)
+	t.report(task, call, event, result)
 }

@@ -45,7 +45,7 @@ func locate(c *web.Call, run *queue.Run) string {
 }
 
 func (api *API) createRun(c *web.Call, in wire.RunCreate) (wire.Run, error) {
-	run, err := api.Submit(c.Ctx, c.Submission(core.Streaming(in), ""))
+	run, err := api.submit(c.Ctx, c.Submission(core.Streaming(in), ""))
 	if err != nil {
 		return wire.Run{}, err
 	}
@@ -72,7 +72,7 @@ func (api *API) createRuns(c *web.Call, batch []wire.RunCreate) (wire.List[wire.
 	}
 	var runs wire.List[wire.Run]
 	for i, in := range batch {
-		run, err := api.Submit(c.Ctx, c.Submission(core.Streaming(in), strconv.Itoa(i)))
+		run, err := api.submit(c.Ctx, c.Submission(core.Streaming(in), strconv.Itoa(i)))
 		switch {
 		case err == nil:
 			runs = append(runs, run.Wire())

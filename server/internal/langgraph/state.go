@@ -33,14 +33,24 @@ func (api *API) queryState(c *web.Call, query wire.StateQuery) (wire.State, erro
 	if err != nil {
 		return wire.State{}, err
 	}
-	v := api.ViewOf(thread)
+	p, at := api.presenterOf(c.Ctx, thread), core.Deref(query.Checkpoint)
 	c.Members = query.Select
-	id, err := v.Resolve(c.Ctx, core.Deref(query.Checkpoint))
-	if err != nil || id == 0 {
-		return origin(v, thread), err
+	input, err := p.InputOf(c.Ctx, at.ID)
+	if err != nil {
+		return wire.State{}, err
 	}
-	found, err := v.At(c.Ctx, id)
-	return present(v, found, query.Subgraphs), err
+	if input != nil && hasArrival(*input) {
+		state := p.arrival(*input)
+		values, err := p.before(c.Ctx, *input)
+		state.Values = p.Show(input.Graph, values)
+		return state, err
+	}
+	id, err := p.Resolve(c.Ctx, at)
+	if err != nil || id == 0 {
+		return p.origin(), err
+	}
+	found, err := p.At(c.Ctx, id)
+	return p.present(found, query.Subgraphs), err
 }
 
 func (api *API) updateState(c *web.Call, update wire.StateUpdate) (wire.StateUpdated, error) {

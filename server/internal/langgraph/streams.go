@@ -34,7 +34,7 @@ func (api *API) streamRoutes() []web.Route {
 }
 
 func (api *API) streamNewRun(c *web.Call, in wire.RunCreate) error {
-	run, err := api.Submit(c.Ctx, c.Submission(core.Streaming(in), ""))
+	run, err := api.submit(c.Ctx, c.Submission(core.Streaming(in), ""))
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (api *API) awaitNewRun(c *web.Call, in wire.RunCreate) error {
 	}
 	sub := c.Submission(in, "")
 	sub.Awaited = true
-	run, err := api.Submit(c.Ctx, sub)
+	run, err := api.submit(c.Ctx, sub)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/core"
@@ -39,6 +40,10 @@ func (api *API) updatesOf(in wire.ThreadCreate) (seeds []seed, err error) {
 			}
 			if s.next != nil {
 				s.update.AsNode = ""
+			}
+			// LangGraph has two updates for one input: its arrival, and its being applied.
+			if last := len(seeds) - 1; last >= 0 && seeds[last].update.AsNode == "__input__" && u.AsNode == fermata.Start {
+				s.update.Values, seeds = core.Merged(seeds[last].update.Values, s.update.Values), seeds[:last]
 			}
 			seeds = append(seeds, s)
 		}

@@ -17,7 +17,7 @@ const textOf = ({ content }: Message) =>
 function App() {
   const stream = useStream<{ messages: Message[] }, { InterruptType: Approval }>({
     ...useConnection(),
-    fetchStateHistory: true,
+    fetchStateHistory: { limit: 20 }, // the hook loses its branch when a fork leaves the page that it reads
     reconnectOnMount: true,
   });
   const last = (type: string) => {

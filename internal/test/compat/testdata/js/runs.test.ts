@@ -50,11 +50,11 @@ test("stream modes", patience, async () => {
   );
   assert.deepEqual(
     dataOf<{ next: string[] }>(parts, "checkpoints").map((checkpoint) => checkpoint.next),
-    [["first"], ["last"], []],
+    [["__start__"], ["first"], ["last"], []],
   );
   assert.deepEqual(
     dataOf<{ type: string }>(parts, "debug").map((event) => event.type),
-    ["checkpoint", "task", "task_result", "checkpoint", "task", "task_result", "checkpoint"],
+    ["checkpoint", "checkpoint", "task", "task_result", "checkpoint", "task", "task_result", "checkpoint"],
   );
 });
 

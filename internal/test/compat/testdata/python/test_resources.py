@@ -1,10 +1,14 @@
 """Assistants, threads, crons and the store through langgraph-sdk."""
 
+import os
 from typing import Any
 
 import pytest
 from langgraph_sdk.client import SyncLangGraphClient as Client
 from langgraph_sdk.errors import ConflictError, NotFoundError
+from standardwebhooks import Webhook
+
+from conftest import URL
 
 
 def test_assistants(client: Client) -> None:
@@ -69,3 +73,12 @@ def test_store(client: Client) -> None:
     assert client.store.list_namespaces(prefix=["users"])["namespaces"] == [["users", "ada"], ["users", "bo"]]
     client.store.delete_item(["users", "ada"], "drink")
     assert len(client.store.search_items(["users"])["items"]) == 1
+
+
+def test_standard_webhooks_verifies_a_webhook(client: Client, thread: str) -> None:
+    client.runs.wait(thread, "steps", input={"log": []}, webhook=f"{URL}/test/webhook")
+    delivery = client.http.get("/test/webhook")
+    assert (
+        Webhook(os.environ["FERMATA_WEBHOOK_SECRET"]).verify(delivery["body"], delivery["headers"])["thread_id"]
+        == thread
+    )

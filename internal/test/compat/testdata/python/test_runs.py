@@ -77,11 +77,13 @@ def test_stream_modes(client: Client, thread: str) -> None:
         ("last", {"log": ["last"]}),
     ]
     assert [(log_of(c), c["next"]) for c in data_of(parts, "checkpoints")] == [
+        ([], ["__start__"]),
         (logs[0], ["first"]),
         (logs[1], ["last"]),
         (logs[2], []),
     ]
-    assert [d["type"] for d in data_of(parts, "debug")] == ["checkpoint", "task", "task_result"] * 2 + ["checkpoint"]
+    step = ["task", "task_result", "checkpoint"]
+    assert [d["type"] for d in data_of(parts, "debug")] == ["checkpoint", "checkpoint", *step, *step]
 
 
 def test_message_modes(client: Client) -> None:
@@ -197,7 +199,7 @@ def test_errors(client: Client, thread: str) -> None:
     assert client.threads.get(thread)["status"] == "error"
     with pytest.raises(UnprocessableEntityError, match='"colour"'):
         client.runs.create(None, "steps", input={"colour": "red"})
-    with pytest.raises(UnprocessableEntityError, match='"events" is not supported'):
-        list(client.runs.stream(None, "steps", input=START, stream_mode="events"))
+    with pytest.raises(UnprocessableEntityError, match='"colours" is not supported'):
+        client.http.post("/runs", json={"assistant_id": "steps", "stream_mode": "colours"})
     with get_sync_client(url=URL, api_key="wrong") as stranger, pytest.raises(AuthenticationError):
         stranger.threads.get(thread)
