@@ -22,6 +22,7 @@ type blueprint struct {
 	renames    []rename
 	migrations []migration
 	onAbandon  abandonHooks
+	labels     []label
 	problems   []error
 }
 
@@ -113,6 +114,7 @@ func compile[S any](b *blueprint) (*program, error) {
 		}
 	}
 	c.checkReachable()
+	c.addLabels(b.labels)
 	c.addRenames(b.renames)
 	c.addMigrations(b.migrations)
 	if len(c.problems) > 0 {

@@ -25,6 +25,7 @@ type program struct {
 	edges     []Edge
 	wiring    plan.Graph
 	onAbandon abandonHooks
+	labels    []label
 
 	version    int
 	migrations map[int]func(Values) error

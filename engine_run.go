@@ -21,10 +21,11 @@ type run struct {
 	control  link.Control
 	listener *listener // nil unless streaming
 
-	id    string
-	lease *journal.Lease // nil under Invoke
-	log   *journal.Log
-	slots limit.Slots
+	id     string
+	lease  *journal.Lease // nil under Invoke
+	log    *journal.Log
+	slots  limit.Slots
+	labels labelling
 	// memoryMu keeps a remembered state from changing between its being decoded for
 	// a call and that call's first record.
 	memoryMu sync.Mutex
@@ -58,7 +59,7 @@ func perform[S any](ctx context.Context, r *run, v verb) (Snapshot[S], error) {
 	case r.lease != nil && r.accepted:
 		p.keep(id, m, r.log.Stamp())
 	}
-	return snapshot, inThread(id, cmp.Or(failure, err))
+	return snapshot, inThread(id, cmp.Or(failure, err, r.labels.err))
 }
 
 // open takes the thread and reads it.
@@ -136,6 +137,7 @@ func (r *run) execute(ctx context.Context, v verb, header *journal.Run) (journal
 	}
 	r.accepted = true
 	r.log.Label(r.options.Metadata)
+	r.relabel()
 	if !v.runs || r.control.Hold {
 		return journal.Done, nil
 	}
@@ -165,6 +167,7 @@ func (r *run) close(outcome journal.Outcome, failure error) error {
 			return err
 		}
 	}
+	r.relabel()
 	return r.log.Commit()
 }
 

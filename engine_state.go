@@ -38,23 +38,28 @@ func (p *program) decodeFrame(f *journal.Frame) (typed any, migration *journal.R
 
 // shownState returns a frame's state as State shows it, and leaves the frame as it is.
 func shownState[S any](p *program, f *journal.Frame) (shown S, err error) {
+	typed, doc, err := shownTyped(p, f)
+	if err != nil {
+		return shown, err
+	}
+	return present[S](p, typed, doc), nil
+}
+
+// shownTyped is shownState in the graph's own type, and as JSON.
+func shownTyped(p *program, f *journal.Frame) (typed any, doc delta.Doc, err error) {
 	s := frameState{program: p, frame: f}
 	var migration *journal.Record
 	if f.Graph == "" {
 		s.state = p.schema.Zero()
 	} else if s.state, migration, err = p.decodeFrame(f); err != nil {
-		return shown, err
+		return nil, doc, err
 	}
 	if migration != nil {
 		if s.frame, err = f.Migrated(migration); err != nil {
-			return shown, err
+			return nil, doc, err
 		}
 	}
-	typed, doc, err := s.view()
-	if err != nil {
-		return shown, err
-	}
-	return present[S](p, typed, doc), nil
+	return s.view()
 }
 
 // view returns the state with the finished tasks' writes, both typed and as JSON.

@@ -212,6 +212,9 @@ func (g *graphRun) nodeError(task *journal.Action, err error) error {
 func (g *graphRun) endStep(ran []*task) error {
 	breaks := g.breaksAt(g.options.BreakAfter)
 	err := g.commit(ran, "")
+	if g.caller == nil {
+		g.relabel()
+	}
 	if err == nil && breaks && (len(g.frame.Tasks) > 0 || g.caller != nil) {
 		_, err = g.stopAtBreakpoint()
 	}

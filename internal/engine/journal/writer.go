@@ -2,6 +2,7 @@ package journal
 
 import (
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -56,11 +57,14 @@ func (w *writer) describe(summary *store.Summary) {
 	w.queue.Summary = summary
 }
 
-// label sets the metadata that goes with the next write.
+// label adds to the metadata that goes with the next write.
 func (w *writer) label(metadata store.Metadata) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.queue.Metadata = metadata
+	if w.queue.Metadata == nil && len(metadata) > 0 {
+		w.queue.Metadata = store.Metadata{}
+	}
+	maps.Copy(w.queue.Metadata, metadata)
 }
 
 // fail stops all writing, and with it the work that could not be recorded.
