@@ -47,6 +47,8 @@ var comparisons = []comparison{
 	{"chat-turn-cold-json", "the same", "one json.Unmarshal of its messages", within(3), duration, (*lab).chatTurnColdJSON},
 	duel("agent-turn", "a turn with three tool calls, SQLite, Async", 10, langChain, agentTurn, sqlite, "async"),
 	{"call-memory", "a Do of 2,000 in one node, memory store", "a step of its own", within(7), duration, (*lab).callMemory},
+	encrypted("encryption-sqlite", "a step with keys, SQLite, Sync", sqlite),
+	encrypted("encryption-postgres", "a step with keys, PostgreSQL, Sync", postgres),
 	{"growth", "a round of Do and Ask, of 400", "a round of 40", within(1.5), byteCount, (*lab).roundBytes},
 
 	duel("agent-turn-sync", "that turn in Sync", 0, langChain, agentTurn, sqlite, "sync"),

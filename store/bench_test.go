@@ -189,3 +189,55 @@ func BenchmarkListOf100000(b *testing.B) {
 		}
 	})
 }
+
+// BenchmarkShortRunsOf50Callers makes the calls of a server's one-step run on a new thread.
+func BenchmarkShortRunsOf50Callers(b *testing.B) {
+	stores.Each(b, func(b *testing.B, f stores.Fixture) {
+		s := f.Open(b)
+		b.ResetTimer()
+		inParallel(50, b.N, func(int) {
+			id := rand.Text()
+			_, _ = s.Get(b.Context(), id)
+			must(b, s.Annotate(b.Context(), id, store.Metadata{"owner": []byte(`"ada"`)}))
+			w := acquire(b, s, id)
+			w.steps(1, store.Batch{Summary: &store.Summary{Graph: "g", Status: "running"}, Mail: &store.MailChange{}})
+			w.steps(1, store.Batch{Summary: &store.Summary{Graph: "g", Status: "idle"}, Mail: &store.MailChange{}, Release: true})
+		})
+	})
+}
+
+// BenchmarkAnswer opens, answers and closes one question beside many that stay open.
+func BenchmarkAnswer(b *testing.B) {
+	stores.Each(b, func(b *testing.B, f stores.Fixture) {
+		s := f.Open(b)
+		for _, open := range []int{200, 20_000} {
+			w, others := acquire(b, s, fmt.Sprint(open)), make([]store.Wait, open)
+			for i := range others {
+				others[i] = store.Wait{ID: fmt.Sprint(i), Question: []byte(`"Ship?"`), Until: time.Unix(1<<33+int64(i), 0)}
+			}
+			start := time.Now()
+			w.steps(1, store.Batch{Mail: &store.MailChange{Open: others}})
+			opening, seq := time.Since(start), int64(0)
+			b.Run(fmt.Sprint(open), func(b *testing.B) {
+				for b.Loop() {
+					seq++
+					w.steps(1, store.Batch{Mail: &store.MailChange{Open: []store.Wait{{ID: "q", Question: []byte(`"Ship?"`)}}}})
+					must(b, s.Post(b.Context(), w.lease.Thread, store.Mail{Kind: store.MailAnswer, Wait: "q"}))
+					w.steps(1, store.Batch{Mail: &store.MailChange{Take: []int64{seq}, Close: []string{"q"}}})
+				}
+				b.ReportMetric(float64(opening.Milliseconds()), "ms-to-open-all")
+			})
+		}
+	})
+}
+
+func BenchmarkNewestTenOf200000Items(b *testing.B) {
+	stores.EachDurable(b, func(b *testing.B, f stores.Fixture) {
+		s := f.Open(b)
+		fillItems(b, f, s, 200_000)
+		for b.Loop() {
+			_, err := s.SearchItems(b.Context(), store.ItemQuery{Prefix: []string{"n1"}, Limit: 10})
+			must(b, err)
+		}
+	})
+}

@@ -15,7 +15,7 @@ import (
 )
 
 // tamper runs SQL on a store's own tables, and returns how many rows it changed.
-func tamper(t *testing.T, s store.Store, statement string, args ...any) int64 {
+func tamper(t testing.TB, s store.Store, statement string, args ...any) int64 {
 	t.Helper()
 	if pg, ok := s.(*postgres.Store); ok {
 		tag, err := pg.Pool().Exec(t.Context(), strings.ReplaceAll(statement, "fermata_", pg.Schema()+".fermata_"), args...)

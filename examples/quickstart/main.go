@@ -57,7 +57,7 @@ func run(ctx context.Context, path string, args []string) error {
 		return err
 	}
 
-	db, err := sqlite.Open(ctx, path, sqlite.Config{})
+	db, err := sqlite.Open(ctx, path, sqlite.Config{Keys: os.Getenv("FERMATA_KEYS")})
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/fermata/fermata/internal/seal"
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/memory"
 )
@@ -56,7 +57,7 @@ func (q *Queue) openBackend(ctx context.Context) (backend, error) {
 		return q.openPostgres(ctx, found)
 	}
 	if found, ok := store.As[sqliteStore](s); ok {
-		table, err := openSQLite(ctx, found.DB(), q.Patience())
+		table, err := openSQLite(ctx, found.DB(), seal.Of(q.config.Store), q.Patience())
 		b.table, b.lasting, b.DB = table, true, found.DB()
 		return b, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/fermata/fermata/internal/migrate/pgmigrate"
+	"github.com/fermata/fermata/internal/seal"
 )
 
 // postgresTable is a table in PostgreSQL. A transaction takes an advisory lock for each
@@ -33,7 +34,7 @@ func (q *Queue) openPostgres(ctx context.Context, s postgresStore) (b backend, e
 	}
 	named := func(table string) string { return pgx.Identifier{s.Schema(), table}.Sanitize() }
 	t := &postgresTable{connections: conns, schema: s.Schema(), patience: q.Patience(), sqlTable: sqlTable{
-		runs: named("fermata_runs"), logs: named("fermata_run_events"), probes: named("fermata_probe"),
+		runs: named("fermata_runs"), logs: named("fermata_run_events"), probes: named("fermata_probe"), keys: seal.Of(q.config.Store),
 		elements: "SELECT unnest(?::text[]) AS value", list: func(values []string) any { return values }, in: " = ANY (ARRAY(", endIn: "))",
 	}}
 	// A process that freezes inside a transaction must not keep its locks. And a plan made
@@ -121,6 +122,9 @@ func (t postgresTx) run(_ context.Context, statements ...*statement) error {
 }
 
 func (t *postgresTable) transact(ctx context.Context, l load, body func(tx, []*Run) error) error {
+	if err := t.keys.Prepare(ctx); err != nil {
+		return err
+	}
 	options := pgx.TxOptions{BeginQuery: t.begin}
 	if l.unsynced {
 		options.BeginQuery += ", set_config('synchronous_commit', 'off', true)"

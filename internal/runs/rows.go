@@ -3,13 +3,15 @@ package runs
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/fermata/fermata/store"
 )
 
 // row is a run as SQL has it. This file alone makes and reads the columns that hold
-// what users wrote: a run's request and progress, and the data of its events.
+// what users wrote: a run's request and progress, and the data of its events. With
+// keys they are sealed, at places that package rekey must know too.
 type row struct {
 	id, thread, graph, owner, limitKey, state, gate string
 	created, updated, due                           int64
@@ -26,10 +28,10 @@ func (t *sqlTable) rowOf(run *Run, isNew bool) (row, error) {
 		ended: run.State.Ended(), started: run.Attempt > 0, temporary: run.Temporary,
 	}
 	if isNew {
-		r.request = run.Request
+		r.request = t.keys.Seal(run.Request, "run request", run.ID)
 	}
-	var err error
-	r.progress, err = json.Marshal(run)
+	progress, err := json.Marshal(run)
+	r.progress = t.keys.Seal(progress, "run progress", run.ID)
 	return r, err
 }
 
@@ -43,6 +45,12 @@ func (t *sqlTable) scanRun(source scanner) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.request, err = t.keys.Open(r.request, "run request", r.id); err == nil {
+		r.progress, err = t.keys.Open(r.progress, "run progress", r.id)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("run %q: %w", r.id, err)
+	}
 	run := &Run{
 		Spec:  Spec{ID: r.id, Thread: r.thread, Graph: r.graph, Owner: r.owner, LimitKey: r.limitKey, Temporary: r.temporary, Request: r.request},
 		State: State(r.state), Gate: gate(r.gate), Created: instant(r.created), Updated: instant(r.updated), Due: instant(r.due),
@@ -53,9 +61,15 @@ func (t *sqlTable) scanRun(source scanner) (*Run, error) {
 	return run, nil
 }
 
-func (t *sqlTable) chunkData(c chunk) []byte { return c.encode() }
+func (t *sqlTable) chunkData(c chunk) []byte {
+	return t.keys.Seal(c.encode(), "run events", c.run, strconv.FormatInt(c.last(), 10))
+}
 
 func (t *sqlTable) chunkFrom(run string, last int64, data []byte) (chunk, error) {
+	data, err := t.keys.Open(data, "run events", run, strconv.FormatInt(last, 10))
+	if err != nil {
+		return chunk{}, fmt.Errorf("events of run %q: %w", run, err)
+	}
 	return decodeChunk(run, last, data)
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata/internal/migrate"
+	"github.com/fermata/fermata/internal/seal"
 )
 
 //go:embed migrations
@@ -33,6 +34,8 @@ type sqlTable struct {
 	in, endIn string
 	// outside runs statements that are in no transaction.
 	outside session
+	// keys must be prepared before a write.
+	keys *seal.Keyring
 }
 
 // session runs statements in order, in one round trip if it can.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fermata/fermata/internal/migrate"
+	"github.com/fermata/fermata/internal/seal"
 )
 
 // sqliteTable is a table in SQLite, whose one writer needs no further locks.
@@ -19,11 +20,11 @@ type sqliteTable struct {
 const sqliteReaders = 4
 
 // openSQLite returns a table in db, whose transactions must begin immediately.
-func openSQLite(ctx context.Context, db *sql.DB, patience time.Duration) (*sqliteTable, error) {
+func openSQLite(ctx context.Context, db *sql.DB, keys *seal.Keyring, patience time.Duration) (*sqliteTable, error) {
 	db.SetMaxIdleConns(3 * sqliteReaders) // a connection is slow to open
 	readers := make(chan struct{}, sqliteReaders)
 	t := &sqliteTable{db: db, patience: max(patience, time.Minute), sqlTable: sqlTable{
-		runs: "fermata_runs", logs: "fermata_run_events", probes: "fermata_probe",
+		runs: "fermata_runs", logs: "fermata_run_events", probes: "fermata_probe", keys: keys,
 		elements: "SELECT value FROM json_each(?)", list: jsonList, in: " IN (", endIn: ")",
 	}}
 	t.outside = func(ctx context.Context, statements ...*statement) error {
@@ -74,6 +75,9 @@ type sqliteTx struct {
 }
 
 func (t *sqliteTable) begin(ctx context.Context, body func(sqliteTx) error) error {
+	if err := t.keys.Prepare(ctx); err != nil {
+		return err
+	}
 	return Timed(ctx, t.patience, func(ctx context.Context) error {
 		tx, err := t.db.BeginTx(ctx, nil)
 		if err != nil {

@@ -77,6 +77,18 @@ func decode(encoded string) []byte {
 // Writing returns the key that writes. There must be one.
 func (k *Keyring) Writing() Stamp { return k.keys[0].Stamp }
 
+// Prefix returns the bytes with which every value begins that the writing key seals.
+func (k *Keyring) Prefix() []byte { return k.keys[0].prefix }
+
+// Reading returns the IDs of the keys that only read.
+func (k *Keyring) Reading() []string {
+	ids := []string{}
+	for _, other := range k.keys[1:] {
+		ids = append(ids, other.ID)
+	}
+	return ids
+}
+
 func (k *Keyring) find(stamp Stamp) (key, error) {
 	if k == nil {
 		return key{}, fmt.Errorf("%w: the data is encrypted with key %q, and no keys were given; set FERMATA_KEYS or the store's Config.Keys", store.ErrKey, stamp.ID)

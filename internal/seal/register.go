@@ -65,10 +65,10 @@ func Hold(keys *Keyring) Holder { return Holder{keys} }
 
 func (h Holder) keyring() *Keyring { return h.keys }
 
-// Of returns a store's keys, prepared, for sealing rows that are kept beside its own.
-func Of(ctx context.Context, s store.Store) (keys *Keyring, err error) {
+// Of returns a store's keys, for sealing rows that are kept beside its own.
+func Of(s store.Store) *Keyring {
 	if holder, ok := store.As[interface{ keyring() *Keyring }](s); ok {
-		keys = holder.keyring()
+		return holder.keyring()
 	}
-	return keys, keys.Prepare(ctx)
+	return nil
 }

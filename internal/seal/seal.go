@@ -73,11 +73,6 @@ func (k *Keyring) Open(stored []byte, place ...string) ([]byte, error) {
 // Sealed reports whether stored bytes need [Keyring.Open].
 func Sealed(stored []byte) bool { return bytes.HasPrefix(stored, []byte(marker)) }
 
-// Stale reports whether a stored value is not yet sealed with the key that writes.
-func (k *Keyring) Stale(stored []byte) bool {
-	return k != nil && len(stored) > 0 && !bytes.HasPrefix(stored, k.keys[0].prefix)
-}
-
 func (k key) cipher(salt []byte) cipher.AEAD {
 	block := must(aes.NewCipher(k.derive("value"+string(salt), secretSize)))
 	return must(cipher.NewGCMWithRandomNonce(block))

@@ -22,6 +22,8 @@ type Job struct {
 	// keeps it open until the work "close".
 	Store      string `json:"store"`
 	Durability string `json:"durability"`
+	// Keys, if any, encrypt Fermata's store.
+	Keys string `json:"keys,omitempty"`
 	// Size counts the steps, sends, turns or threads.
 	Size int `json:"size"`
 	// After is how many turns a chat has had already.

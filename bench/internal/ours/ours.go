@@ -64,7 +64,7 @@ func (c *contender) prepare(ctx context.Context, j job.Job) (task, error) {
 		return t, nil
 	}
 	if c.stores[j.Store] == nil {
-		s, err := storeurl.Open(ctx, j.Store, storeurl.Config{})
+		s, err := storeurl.Open(ctx, j.Store, storeurl.Config{Keys: j.Keys})
 		if err != nil {
 			return t, err
 		}

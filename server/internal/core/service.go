@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fermata/fermata/internal/runs"
+	"github.com/fermata/fermata/internal/seal"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/server/internal/queue"
@@ -86,9 +87,9 @@ func (s *Service) openLedger(ctx context.Context) error {
 	var err error
 	switch q := s.Queue; {
 	case q.Pool != nil:
-		records, err = ledger.OpenPostgres(ctx, q.Pool, q.Schema, q.Patience())
+		records, err = ledger.OpenPostgres(ctx, q.Pool, q.Schema, seal.Of(s.Store), q.Patience())
 	case q.DB != nil:
-		records, err = ledger.OpenSQLite(ctx, q.DB)
+		records, err = ledger.OpenSQLite(ctx, q.DB, seal.Of(s.Store))
 	default:
 		s.Ledger = ledger.NewMemory()
 		return nil

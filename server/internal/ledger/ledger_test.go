@@ -35,10 +35,10 @@ func eachLedger(t *testing.T, test func(*testing.T, ledger.Table[*note])) {
 		var err error
 		switch s := f.Open(t).(type) {
 		case *sqlite.Store:
-			notes.Ledger, err = ledger.OpenSQLite(t.Context(), s.DB())
+			notes.Ledger, err = ledger.OpenSQLite(t.Context(), s.DB(), nil)
 		case *postgres.Store:
 			var records *ledger.SQL
-			records, err = ledger.OpenPostgres(t.Context(), s.Pool(), s.Schema(), time.Minute)
+			records, err = ledger.OpenPostgres(t.Context(), s.Pool(), s.Schema(), nil, time.Minute)
 			notes.Ledger = records
 			t.Cleanup(func() { must(t, records.Close()) })
 		}

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"embed"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -19,6 +20,7 @@ import (
 	"github.com/fermata/fermata/internal/migrate"
 	"github.com/fermata/fermata/internal/migrate/pgmigrate"
 	"github.com/fermata/fermata/internal/runs"
+	"github.com/fermata/fermata/internal/seal"
 )
 
 //go:embed migrations
@@ -31,6 +33,8 @@ func plan(dialect string) migrate.Plan {
 // SQL is a [Ledger] in SQLite or PostgreSQL. Its statements are the same for both.
 type SQL struct {
 	db *sql.DB
+	// keys seal the data of rows, at places that package rekey must know too.
+	keys *seal.Keyring
 	// prefix goes before the name of a table.
 	prefix string
 	// readers bounds the reads at once, where the handle does not.
@@ -56,7 +60,7 @@ func (l *SQL) execute(ctx context.Context, statements ...*statement) error {
 }
 
 // OpenPostgres returns a ledger in a schema. Close it before the pool.
-func OpenPostgres(ctx context.Context, pool *pgxpool.Pool, schema string, patience time.Duration) (*SQL, error) {
+func OpenPostgres(ctx context.Context, pool *pgxpool.Pool, schema string, keys *seal.Keyring, patience time.Duration) (*SQL, error) {
 	if err := pgmigrate.Apply(ctx, pool, schema, plan("postgres")); err != nil {
 		return nil, err
 	}
@@ -68,7 +72,7 @@ func OpenPostgres(ctx context.Context, pool *pgxpool.Pool, schema string, patien
 		return transact(ctx, db, func(tx *sql.Tx) error { return execAll(ctx, tx, statements) })
 	}
 	readers := make(chan struct{}, pool.Config().MaxConns)
-	return &SQL{db: db, prefix: pgx.Identifier{schema}.Sanitize() + ".", readers: readers, exec: exec, patience: patience, close: db.Close}, nil
+	return &SQL{db: db, keys: keys, prefix: pgx.Identifier{schema}.Sanitize() + ".", readers: readers, exec: exec, patience: patience, close: db.Close}, nil
 }
 
 func transact(ctx context.Context, db *sql.DB, body func(*sql.Tx) error) error {
@@ -174,14 +178,25 @@ func scanRows[T any](ctx context.Context, l *SQL, s *statement, columns func(*T)
 	return all, rows.Err()
 }
 
-func rowColumns(r *Row) []any { return []any{&r.ID, &r.Version, &r.Data} }
+func (l *SQL) readRows(ctx context.Context, kind string, s *statement) ([]Row, error) {
+	rows, err := scanAll(ctx, l, s, func(r *Row) []any { return []any{&r.ID, &r.Version, &r.Data} })
+	if err != nil {
+		return nil, err
+	}
+	for i, row := range rows {
+		if rows[i].Data, err = l.keys.Open(row.Data, "record", kind, row.ID); err != nil {
+			return nil, fmt.Errorf("read %s %q: %w", kind, row.ID, err)
+		}
+	}
+	return rows, nil
+}
 
 func (l *SQL) selectRows() *statement { return l.on("SELECT id, version, data FROM", "server_records") }
 
 // Get implements [Ledger].
 func (l *SQL) Get(ctx context.Context, kind, id string) (Row, error) {
 	rows, err := l.gets.read(ctx, [2]string{kind, id}, func(ctx context.Context) ([]Row, error) {
-		return scanAll(ctx, l, l.selectRows().add("WHERE kind = ? AND id = ?", kind, id), rowColumns)
+		return l.readRows(ctx, kind, l.selectRows().add("WHERE kind = ? AND id = ?", kind, id))
 	})
 	if len(rows) == 0 {
 		return Row{}, cmp.Or(err, ErrNotFound)
@@ -196,7 +211,7 @@ func (l *SQL) List(ctx context.Context, kind string, query Query) ([]Row, error)
 		order = " ORDER BY created DESC, id DESC"
 	}
 	s := l.selectRows().where(kind, query).add(order+" LIMIT ? OFFSET ?", cmp.Or(query.Limit, math.MaxInt32), query.Offset)
-	return scanAll(ctx, l, s, rowColumns)
+	return l.readRows(ctx, kind, s)
 }
 
 // Count implements [Ledger].
@@ -213,6 +228,9 @@ func (l *SQL) Count(ctx context.Context, kind string, query Query) (int, error) 
 func (l *SQL) Commit(ctx context.Context, writes ...Write) error {
 	if len(writes) == 0 {
 		return nil
+	}
+	if err := l.keys.Prepare(ctx); err != nil {
+		return err
 	}
 	// Rows are locked in one order, so that two commits cannot deadlock.
 	writes = slices.SortedFunc(slices.Values(writes), func(a, b Write) int {
@@ -232,6 +250,7 @@ func (l *SQL) Commit(ctx context.Context, writes ...Write) error {
 
 func (l *SQL) write(w Write) *statement {
 	r := w.row
+	r.Data = l.keys.Seal(r.Data, "record", w.kind, r.ID)
 	values := []any{orNull(r.Owner), orNull(r.Parent), orNull(r.State), orNull(r.Holder), micros(r.Created), orNull(micros(r.Due)), r.Version, r.Data, w.kind, r.ID}
 	switch {
 	case w.remove:
@@ -262,7 +281,11 @@ func micros(t time.Time) int64 {
 // OldEvents returns the events of a run as the first release kept them.
 func (l *SQL) OldEvents(ctx context.Context, run string) ([]runs.Event, error) {
 	s := l.on("SELECT id, name, data FROM", "server_events").add("WHERE run = ? ORDER BY id", run)
-	return scanAll(ctx, l, s, func(e *runs.Event) []any { return []any{&e.ID, &e.Name, &e.Data} })
+	events, err := scanAll(ctx, l, s, func(e *runs.Event) []any { return []any{&e.ID, &e.Name, &e.Data} })
+	for i := 0; i < len(events) && err == nil; i++ {
+		events[i].Data, err = l.keys.Open(events[i].Data, "old event", run, strconv.FormatInt(events[i].ID, 10))
+	}
+	return events, err
 }
 
 // DropOldEvents removes what [SQL.OldEvents] returns.

@@ -9,17 +9,18 @@ import (
 	"time"
 
 	"github.com/fermata/fermata/internal/migrate"
+	"github.com/fermata/fermata/internal/seal"
 )
 
 const sqliteReaders = 4
 
 // OpenSQLite returns a ledger in db, whose transactions must begin immediately.
-func OpenSQLite(ctx context.Context, db *sql.DB) (*SQL, error) {
+func OpenSQLite(ctx context.Context, db *sql.DB, keys *seal.Keyring) (*SQL, error) {
 	if err := migrate.SQLite(ctx, db, plan("sqlite")); err != nil {
 		return nil, err
 	}
 	writer := &groupWriter{db: db}
-	return &SQL{db: db, readers: make(chan struct{}, sqliteReaders), exec: writer.exec, patience: time.Minute, close: func() error { return nil }}, nil
+	return &SQL{db: db, keys: keys, readers: make(chan struct{}, sqliteReaders), exec: writer.exec, patience: time.Minute, close: func() error { return nil }}, nil
 }
 
 // groupWriter lets the writes that arrive together share one commit, since
