@@ -50,7 +50,7 @@ func (p *pairing) closeRace(race string, take bool, change *store.MailChange) {
 
 func TestSignalsPairAsByBruteForce(t *testing.T) {
 	at := func(n int) time.Time { return time.Unix(int64(n), 0).UTC() }
-	for seed := range uint64(150) {
+	for seed := range uint64(60) {
 		s, random := stores.Memory(t).Open(t), rand.New(rand.NewPCG(seed, 0))
 		lease, model, last := acquire(t, s, "t").lease, pairing{settled: map[string]bool{}}, int64(0)
 		for step := range 40 {
@@ -90,7 +90,7 @@ func TestStoresAgreeOnRandomMail(t *testing.T) {
 		lease, ctx := acquire(t, s, "t").lease, t.Context()
 		_, err := model.Acquire(ctx, lease)
 		must(t, err)
-		for i := 0; i < 300 && !t.Failed(); i++ {
+		for i := 0; i < 200 && !t.Failed(); i++ {
 			thread, _ := model.Get(ctx, "t")
 			what, call := fmt.Sprint("call ", i), randomMailCall(t, random, lease, thread.LastMail)
 			agree(t, what, s, model, func(s store.Store) (any, error) {

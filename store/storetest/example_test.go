@@ -12,6 +12,7 @@ func ExampleRun() {
 	// The body of a test function, with your own store in place of memory.
 	_ = func(t *testing.T) {
 		storetest.Run(t, func(*testing.T) store.Store { return memory.New() })
+		storetest.RunMailbox(t, func(*testing.T) store.Store { return memory.New() })
 		storetest.RunItems(t, func(*testing.T) store.Items { return memory.New() })
 	}
 }
