@@ -1,7 +1,6 @@
 package llm
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -60,16 +59,32 @@ func (e *OverflowError) Error() string {
 // Unwrap returns the cause.
 func (e *OverflowError) Unwrap() error { return e.Err }
 
-// Temporary reports whether err is an [Error] that a later attempt may not
-// meet: a rate limit, a fault of the provider or a broken connection.
-func Temporary(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	if !ok || e.Permanent {
-		return false
+// Temporary reports whether err is an [Error] that a later attempt may not meet: a
+// rate limit, a fault of the provider or a broken connection. For the error of a
+// [Fallback], it is enough that one of the models may recover.
+func Temporary(err error) bool { return len(temporary(err)) > 0 }
+
+// temporary returns the errors in err's tree that a later attempt may not meet.
+func temporary(err error) (found []*Error) {
+	switch err := err.(type) { //nolint:errorlint // errors.As would stop at the first
+	case *Error:
+		if err.temporary() {
+			found = append(found, err)
+		}
+	case interface{ Unwrap() error }:
+		found = temporary(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, inner := range err.Unwrap() {
+			found = append(found, temporary(inner)...)
+		}
 	}
+	return found
+}
+
+func (e *Error) temporary() bool {
 	switch e.Status {
 	case 0, http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests:
-		return true
+		return !e.Permanent
 	}
-	return e.Status >= http.StatusInternalServerError
+	return !e.Permanent && e.Status >= http.StatusInternalServerError
 }

@@ -55,3 +55,13 @@ func ExampleFallback() {
 	fmt.Println(reply.Text, reply.Usage.Cost, err)
 	// Output: Hi. 0.0015 <nil>
 }
+
+func ExampleFile() {
+	pdf := []byte("%PDF-1.4")
+
+	question := llm.User("What is the total?")
+	question.Files = []llm.File{{Name: "invoice.pdf", MediaType: "application/pdf", Data: pdf}}
+
+	fmt.Println(question.Files[0].Source())
+	// Output: data:application/pdf;base64,JVBERi0xLjQ=
+}

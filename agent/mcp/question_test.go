@@ -57,14 +57,15 @@ func twoRounds(log func(string)) sdk.ToolHandler {
 // inMidCall asks the same as servers did before 2026, and waits for each answer.
 func inMidCall(log func(string)) sdk.ToolHandler {
 	return func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
-		text := "Booked"
+		words := []string{"Booked"}
 		for _, question := range []string{"Day?", "Seat?"} {
 			given, err := req.Session.Elicit(ctx, form(question))
 			if err != nil {
 				return nil, err
 			}
-			text += fmt.Sprint(" ", given.Content["n"])
+			words = append(words, fmt.Sprint(given.Content["n"]))
 		}
+		text := strings.Join(words, " ")
 		log(text)
 		return says(text), nil
 	}

@@ -110,7 +110,7 @@ func linkDetails(link json.RawMessage) string {
 	var details strings.Builder
 	encoder := json.NewEncoder(&details)
 	encoder.SetEscapeHTML(false)
-	if len(members) == 0 || encoder.Encode(members) != nil {
+	if err := encoder.Encode(members); err != nil || len(members) == 0 {
 		return ""
 	}
 	return "\n" + strings.TrimSpace(details.String())

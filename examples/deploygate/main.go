@@ -34,7 +34,11 @@ func chooseModel() (model llm.Model, about string) {
 		return anthropic.New(anthropic.Config{Model: name}), name + ", through the Anthropic API"
 	case os.Getenv("OPENAI_API_KEY") != "" || os.Getenv("OPENAI_BASE_URL") != "":
 		name := cmp.Or(os.Getenv("OPENAI_MODEL"), "gpt-5.5")
-		return openai.New(openai.Config{Model: name}), name + ", through the OpenAI API"
+		config := openai.Config{Model: name}
+		if os.Getenv("OPENAI_BASE_URL") != "" {
+			config.API = openai.ChatCompletions // the one that every compatible server has
+		}
+		return openai.New(config), name + ", through the OpenAI API"
 	default:
 		return deploygate.Scripted(), "scripted. Set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENAI_BASE_URL for a real one."
 	}

@@ -29,7 +29,7 @@ func (c Config) thinkingOptions(params sdk.MessageNewParams, rules adapt.Rules) 
 	}
 	return append(opts,
 		option.WithJSONSet("thinking.block_binding.prefix_mismatch_behavior", sdk.BetaThinkingPrefixMismatchBehaviorDropBlock),
-		option.WithHeaderAdd("Anthropic-Beta", string(sdk.AnthropicBetaThinkingBindingControls2026_08_01)),
+		option.WithHeaderAdd("Anthropic-Beta", sdk.AnthropicBetaThinkingBindingControls2026_08_01),
 	)
 }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 
 	sdk "github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
@@ -97,6 +98,8 @@ func New(config Config) *Model {
 	}
 }
 
+var noSuchRoute = []int{http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented}
+
 // Reply implements [llm.Model]. A failure of the provider is an [*llm.Error].
 func (m *Model) Reply(ctx context.Context, req llm.Request) (reply llm.Message, err error) {
 	adapt.Note(ctx, provider, m.config.Model)
@@ -105,7 +108,7 @@ func (m *Model) Reply(ctx context.Context, req llm.Request) (reply llm.Message, 
 	}
 	for _, api := range m.apis {
 		reply, err = m.ask(ctx, api, req)
-		if e, ok := errors.AsType[*llm.Error](err); !ok || e.Status != http.StatusNotFound {
+		if e, ok := errors.AsType[*llm.Error](err); !ok || !slices.Contains(noSuchRoute, e.Status) {
 			break
 		}
 	}

@@ -1,6 +1,8 @@
 package openai
 
 import (
+	"slices"
+
 	sdk "github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/packages/param"
 	"github.com/openai/openai-go/v3/responses"
@@ -58,11 +60,13 @@ func (m *Model) inputItems(conversation []llm.Message) responses.ResponseInputPa
 		case llm.RoleAssistant:
 			output := m.attachedTo(message).Output
 			// A reply that is in the conversation twice would be refused for its IDs.
-			if !describes(output, message) || sent[output[0].ID] {
+			if !describes(output, message) || slices.ContainsFunc(output, func(item outputItem) bool { return sent[item.ID] }) {
 				items = append(items, plainReply(message)...)
 				continue
 			}
-			sent[output[0].ID] = true
+			for _, item := range output {
+				sent[item.ID] = true
+			}
 			items = append(items, replayed(output, message)...)
 		}
 	}

@@ -25,24 +25,24 @@ func (r *routeRecorder) RoundTrip(req *http.Request) (*http.Response, error) {
 func TestWhichAPIIsSpoken(t *testing.T) {
 	const gateway = "https://gateway.test/v1"
 	for _, test := range []struct {
-		config    openai.Config
-		env, want string
+		config openai.Config
+		want   string
 	}{
-		{openai.Config{Model: "gpt-5.5", Extra: map[string]any{"reasoning_effort": "low", "tool_choice": "auto"}}, "https://eu.api.openai.com/v1", "responses"},
-		{openai.Config{Model: "gpt-5.5", Extra: map[string]any{"seed": 1}}, gateway, "completions"},
-		{openai.Config{Model: "gpt-5.5", BaseURL: gateway}, gateway, "completions"},
-		{openai.Config{Model: "gpt-5.5", BaseURL: gateway, API: openai.Responses}, gateway, "responses"},
-		{openai.Config{Model: "gpt-5.5", API: openai.ChatCompletions}, gateway, "completions"},
-		{openai.Config{Model: "gpt-5.5"}, gateway, "responses completions"},
-		{openai.Config{Model: "qwen3"}, gateway, "completions"},
-		{openai.Config{Model: "m", API: "assistants"}, gateway, ""},
+		{openai.Config{Model: "gpt-5.5", Extra: map[string]any{"reasoning_effort": "low", "tool_choice": "auto"}}, "responses completions"},
+		{openai.Config{Model: "gpt-5.5", Extra: map[string]any{"seed": 1}}, "completions"},
+		{openai.Config{Model: "gpt-5.5", BaseURL: gateway}, "completions"},
+		{openai.Config{Model: "gpt-5.5", BaseURL: gateway, API: openai.Responses}, "responses"},
+		{openai.Config{Model: "gpt-5.5", API: openai.ChatCompletions}, "completions"},
+		{openai.Config{Model: "gpt-5.5"}, "responses completions"},
+		{openai.Config{Model: "qwen3"}, "completions"},
+		{openai.Config{Model: "m", API: "assistants"}, ""},
 	} {
 		var routes routeRecorder
-		t.Setenv("OPENAI_BASE_URL", test.env)
+		t.Setenv("OPENAI_BASE_URL", gateway)
 		test.config.APIKey, test.config.HTTPClient = "k", &http.Client{Transport: &routes}
 		_, err := openai.New(test.config).Reply(t.Context(), llm.Request{})
 		if got := strings.Join(routes, " "); err == nil || got != test.want {
-			t.Errorf("%+v at %s asked %q: %v", test.config, test.env, got, err)
+			t.Errorf("%+v asked %q: %v", test.config, got, err)
 		}
 	}
 }

@@ -174,34 +174,37 @@ func TestRulesAreLearntBehindAGateway(t *testing.T) {
 	})
 }
 
+// expectSent makes a request, and looks for each part in the body that the mock accepted.
+func (m *mock) expectSent(t *testing.T, req llm.Request, parts ...string) {
+	t.Helper()
+	if _, err := m.connect(m.host, m.model).Reply(t.Context(), req); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range parts {
+		if sent := m.bodies[len(m.bodies)-1]; !strings.Contains(sent, want) {
+			t.Errorf("%s is not in %s", want, sent)
+		}
+	}
+}
+
 func TestAModelGetsEachFileOrIsToldOfIt(t *testing.T) {
 	forEachProvider(t, func(t *testing.T, m *mock) {
-		req := llm.Request{Messages: []llm.Message{{Role: llm.RoleUser, Files: oddFiles}}}
-		if _, err := m.connect(m.host, m.model).Reply(t.Context(), req); err != nil {
-			t.Fatal(err)
-		}
 		document := base64.StdEncoding.EncodeToString(pdf.Data)
 		if slices.Contains([]string{"deepseek", "groq", "ollama", "vllm"}, m.name) {
 			document = `named \"invoice\" of type \"application/pdf\", which cannot be shown`
 		}
-		for _, want := range []string{document, `follows]\na,b`, `a.zip`, "https://example.com/a.pdf", "https://example.com/a.docx"} {
-			if sent := m.bodies[len(m.bodies)-1]; !strings.Contains(sent, want) {
-				t.Errorf("%s is not in %s", want, sent)
-			}
+		call := llm.ToolCall{ID: "a", Name: "fetch"}
+		for _, messages := range [][]llm.Message{{llm.User("")}, {llm.User("Go."), llm.Assistant("", call), call.Result("")}} {
+			messages[len(messages)-1].Files = oddFiles
+			m.expectSent(t, llm.Request{Messages: messages},
+				document, `follows]\na,b`, `a.zip`, "https://example.com/a.pdf", "https://example.com/a.docx")
 		}
 	})
 }
 
 func TestWhatASchemaCannotSayIsDescribed(t *testing.T) {
 	forEachProvider(t, func(t *testing.T, m *mock) {
-		if _, err := m.connect(m.host, m.model).Reply(t.Context(), oddRequests()["schemas"]); err != nil {
-			t.Fatal(err)
-		}
-		for _, want := range []string{`"email":{`, "$filter", "exclusiveMinimum", "children", "[1,2]"} {
-			if sent := m.bodies[len(m.bodies)-1]; !strings.Contains(sent, want) {
-				t.Errorf("%s is not in %s", want, sent)
-			}
-		}
+		m.expectSent(t, oddRequests()["schemas"], `"email":{`, "$filter", "exclusiveMinimum", "children", "[1,2]")
 	})
 }
 
