@@ -18,10 +18,18 @@ type AskOptions[T any] struct {
 	// Schema is the JSON Schema of the answer. Nil infers it from T.
 	Schema json.RawMessage
 	// Deadline, unless zero, is when Default becomes the answer. It is fixed when
-	// the question is first asked. A server applies it on time; in a program of
-	// your own, the next Continue does. It cannot be after the year 9999.
+	// the question is first asked. The thread is then due: see [Thread.Wake].
+	// It cannot be after the year 9999.
 	Deadline time.Time
 	Default  T
+
+	// Audience names the roles or callers who may answer, where a server enforces it.
+	// Exclude names those who may not, by their [Options.By], and ExcludeRequester adds
+	// whoever gave the thread its last input. Any of them implies Bind.
+	Audience, Exclude []string
+	ExcludeRequester  bool
+	// From, if not nil, is set to who answered and when. That is the same on every entry.
+	From *Origin
 }
 
 // Ask returns the answer to a question, which is any value that survives JSON.

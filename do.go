@@ -49,7 +49,8 @@ type Future[T any] struct{ future }
 // returns, so the order in which goroutines start or finish makes no difference.
 //
 // Each call can pause by itself, and while it has no new answer it is not run
-// again. A node does not finish before its calls do, and fails if it has ignored
+// again. One that is answered while others are still at work starts again at once.
+// A node does not finish before its calls do, and fails if it has ignored
 // one that failed.
 func Go[T any](ctx context.Context, name string, function func(ctx context.Context, key string) (T, error)) *Future[T] {
 	return GoWith(ctx, name, function, DoOptions{})

@@ -25,6 +25,10 @@ type attempt struct {
 	action  *journal.Action
 	depth   int
 	variant string // goes into the keys of its calls
+	// wakeOnly is passed down to the subgraphs that it carries on: see graphRun.
+	wakeOnly bool
+	// backsOff means that it failed, and a timer will have it tried again.
+	backsOff bool
 
 	outcome journal.Outcome
 	err     error
@@ -38,7 +42,9 @@ type attempt struct {
 
 // callState is what an attempt knows of its calls. The attempt's mu guards it.
 type callState struct {
+	// inFlight waits for the calls that are under way, and calls counts them.
 	inFlight sync.WaitGroup
+	calls    int
 	goroutines
 	// waiting are the keys of its calls that paused or, if held, met a breakpoint.
 	waiting []string
@@ -47,6 +53,8 @@ type callState struct {
 	blocked  bool
 	failures []error
 	futures  []*future
+	// woken is a wake-up whose effects the function must be entered again to see.
+	woken int64
 	// fatal fails the attempt whatever the function returns.
 	fatal error
 	notes map[string]json.RawMessage
@@ -59,6 +67,8 @@ type callState struct {
 	loan   limit.Loan
 	exit   []string // the nodes of the parent graph that it hands off to
 	memory journal.Memories
+	// answersRead is the last answer that a stand-in for a remote graph has sent on.
+	answersRead int64
 }
 
 // noCalls is shared, and never written to.
@@ -100,9 +110,10 @@ func (a *attempt) isTask() bool { return a == &a.task.attempt }
 
 func (a *attempt) finished() bool { return a.outcome == journal.Done || a.outcome == journal.Cached }
 
-// child returns an attempt at one of a's calls.
-func (a *attempt) child(call *journal.Action) *attempt {
-	return &attempt{task: a.task, parent: a, action: call, depth: a.depth + 1, callState: noCalls}
+// child returns an attempt at the call.
+func (c callSite) child(call *journal.Action) *attempt {
+	a := c.from
+	return &attempt{task: a.task, parent: a, action: call, depth: a.depth + 1, wakeOnly: c.wakeOnly, callState: noCalls}
 }
 
 func (a *attempt) idempotencyKey() string {
@@ -123,13 +134,18 @@ func (a *attempt) enter(ctx context.Context, timeout time.Duration, function fun
 	a.returned = true
 	madeCalls := a.callState != noCalls
 	a.mu.Unlock()
-	if !madeCalls && err == nil {
+	unwinding := a.task.graph.frame.Unwinding
+	if !madeCalls && err == nil && !unwinding {
 		return journal.Done, nil
 	}
 	a.inFlight.Wait()
+	a.dropFutures()
 
 	outcome, err := a.judge(err)
-	if outcome != journal.Failed {
+	switch {
+	case unwinding && (outcome == journal.Done || outcome == journal.Failed && !verdict.CausedBy(err, a.failures)):
+		return journal.Cancelled, ErrCancelled // it was entered only to reach its subgraphs
+	case outcome != journal.Failed:
 		return outcome, nil
 	}
 	if timeout > 0 && ctx.Err() == nil && a.Err() != nil {
@@ -186,8 +202,8 @@ func (a *attempt) endRecord(began int64) journal.Record {
 	now := g.now()
 	record := journal.Record{Kind: journal.KindEnd, Outcome: a.outcome, Time: now, Took: max(now-began, 0)}
 	record.Error, record.Notes = errorText(a.err), a.notes
-	if a.outcome == journal.Paused || a.outcome == journal.Held {
-		record.Waiting = a.waiting
+	if a.outcome == journal.Paused || a.outcome == journal.Held || a.outcome == journal.Failed {
+		record.Waiting, record.Woken = a.waiting, a.woken
 	}
 	if len(a.untraced) > 0 {
 		record.Reused = g.log.SpansOf(a.action, a.untraced)
@@ -195,10 +211,32 @@ func (a *attempt) endRecord(began int64) journal.Record {
 	return record
 }
 
+// planRetry reports whether a failed attempt is to be made again in this verb. For a
+// durable retry it puts a timer into the attempt's record instead.
+func (a *attempt) planRetry(retry *Retry, try int, record *journal.Record) (again bool) {
+	if a.outcome != journal.Failed || !retry.allows(try, a.err) {
+		return false
+	}
+	g := a.task.graph
+	if !retry.Durable || g.lease == nil {
+		return true
+	}
+	now := g.clockNow()
+	timer := journal.Arm{Until: now + retry.delay(try, a.err).Microseconds()}
+	record.Wait = &journal.Wait{ID: fmt.Sprint(g.log.Machine.ID(a.action), "!", a.action.Attempts), Arms: []journal.Arm{timer}, Began: now}
+	a.backsOff = true
+	return false
+}
+
 // write records the end of the attempt, which has failed if that cannot be done.
 func (a *attempt) write(record *journal.Record) {
-	if err := a.task.graph.log.Write(a.action, record); err != nil {
-		a.outcome, a.err = journal.Failed, err
+	g := a.task.graph
+	err := g.log.Write(a.action, record)
+	if err == nil && record.Wait != nil {
+		err = g.waitOpened(record.Wait.Arms[0].Until)
+	}
+	if err != nil {
+		a.outcome, a.err, a.backsOff = journal.Failed, err, false
 	}
 }
 
@@ -218,8 +256,8 @@ func (a *attempt) failLocked(err error) error {
 
 // callEnded tells the attempt how one of its calls ended, and returns the call's error.
 func (a *attempt) callEnded(call *journal.Action, outcome journal.Outcome, err error) error {
-	if outcome == journal.Done {
-		return nil
+	if outcome == journal.Done || outcome == journal.Cancelled && errors.Is(err, ErrCancelled) && a.task.graph.frame.Unwinding {
+		return err
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -1,6 +1,8 @@
 package fermata
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/fermata/fermata/internal/engine/plan"
+	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/internal/engine/state"
 )
 
@@ -23,6 +26,9 @@ type blueprint struct {
 	migrations []migration
 	onAbandon  abandonHooks
 	labels     []label
+	onCancel   []string
+	topics     []AnyTopic
+	startOn    []string
 	problems   []error
 }
 
@@ -97,8 +103,8 @@ type compiler struct {
 }
 
 func compile[S any](b *blueprint) (*program, error) {
-	schema, problems := state.NewSchema[S](reducerOf)
-	c := compiler{program: newProgram(b.name, schema), problems: slices.Clone(b.problems)}
+	fields, problems := state.NewSchema[S](reducerOf)
+	c := compiler{program: newProgram(b.name, fields), problems: slices.Clone(b.problems)}
 	for _, problem := range problems {
 		c.problems = append(c.problems, stateError("", problem))
 	}
@@ -113,6 +119,9 @@ func compile[S any](b *blueprint) (*program, error) {
 			n.routes = append(n.routes, r.route)
 		}
 	}
+	c.addUndo(b.onCancel)
+	c.addTopics(b.topics)
+	c.startOn = slices.Compact(slices.Sorted(slices.Values(b.startOn)))
 	c.checkReachable()
 	c.addLabels(b.labels)
 	c.addRenames(b.renames)
@@ -261,7 +270,7 @@ func (c *compiler) checkReachable() {
 		return
 	}
 	reached := map[string]bool{}
-	for queue := []string{Start}; len(queue) > 0; queue = queue[1:] {
+	for queue := append([]string{Start}, c.onCancel...); len(queue) > 0; queue = queue[1:] {
 		if name := queue[0]; !reached[name] {
 			reached[name] = true
 			queue = append(queue, next[name]...)
@@ -304,4 +313,37 @@ func (c *compiler) addMigrations(migrations []migration) {
 		c.migrations[m.to] = m.migrate
 	}
 	c.version = len(migrations)
+}
+
+func (c *compiler) addUndo(nodes []string) {
+	for _, name := range nodes {
+		if n := c.nodes[name]; n == nil || n.worker || name == Start {
+			c.problemf("OnCancel names %q, which is not a node, or is a worker that needs an item", name)
+		}
+	}
+	c.onCancel = slices.Compact(slices.Sorted(slices.Values(nodes)))
+}
+
+func (c *compiler) addTopics(topics []AnyTopic) {
+	c.topics = map[string]json.RawMessage{}
+	declare := func(name string, valueSchema json.RawMessage) {
+		if known, twice := c.topics[name]; twice && !bytes.Equal(known, valueSchema) {
+			c.problemf("the topic %q is declared with two different types", name)
+		}
+		c.topics[name] = valueSchema
+	}
+	for _, topic := range topics {
+		if err := checkTopic(topic); err != nil {
+			c.problemf("%w", err)
+		} else {
+			declare(topic.Name(), schema.For(topic.valueType()))
+		}
+	}
+	for _, n := range c.order {
+		for _, child := range n.calls {
+			for name, valueSchema := range child.topics {
+				declare(name, valueSchema)
+			}
+		}
+	}
 }

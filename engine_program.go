@@ -3,6 +3,7 @@ package fermata
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +27,10 @@ type program struct {
 	wiring    plan.Graph
 	onAbandon abandonHooks
 	labels    []label
+	onCancel  []string
+	// topics has the schema of each declared topic.
+	topics  map[string]json.RawMessage
+	startOn []string
 
 	version    int
 	migrations map[int]func(Values) error
@@ -152,7 +157,10 @@ func (n *node) choose(draft any, chosen []plan.Task) (_ []plan.Task, err error) 
 }
 
 func (p *program) topology() Topology {
-	t := Topology{Name: p.name, Version: p.version, Edges: slices.Clone(p.edges)}
+	t := Topology{Name: p.name, Version: p.version, Edges: slices.Clone(p.edges), OnCancel: slices.Clone(p.onCancel)}
+	for _, name := range slices.Sorted(maps.Keys(p.topics)) {
+		t.Topics = append(t.Topics, Field{Name: name, Schema: p.topics[name]})
+	}
 	for _, field := range p.schema.Fields {
 		t.Fields = append(t.Fields, Field{field.Name, FieldKind(field.Kind), schema.For(field.JSONType)})
 	}

@@ -35,12 +35,20 @@ func (c remoteCaller) Call() link.Call {
 		Reached:     c.action.Calls[reachKey] != nil,
 		BreakBefore: g.breakpointsInside(g.options.BreakBefore), BreakAfter: g.breakpointsInside(g.options.BreakAfter),
 	}
-	for id, ask := range c.asked() {
-		if call.Asked = true; ask.Outcome == journal.Done {
+	for id, action := range c.asked() {
+		call.Asked = true
+		if ask := g.peek(action); ask.Outcome == journal.Done {
 			call.Answers[id] = ask.Value
+			c.noteRead(ask.Woken)
 		}
 	}
 	return call
+}
+
+func (c remoteCaller) noteRead(answer int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ownCalls().answersRead = max(c.answersRead, answer)
 }
 
 // breakpointsInside returns the breakpoints inside this graph, as it would name them at the root.
@@ -59,7 +67,7 @@ var reachKey = journal.Key{Kind: journal.CallDo, Name: "reach"}.String()
 
 func (c remoteCaller) Reach() error {
 	g := c.graph
-	if call := g.log.Call(c.action, reachKey); call.Outcome != journal.Done {
+	if call, outcome := g.log.Call(c.action, reachKey); outcome != journal.Done {
 		record := journal.Record{Kind: journal.KindEnd, Outcome: journal.Done, Time: g.now(), Value: json.RawMessage("true")}
 		if err := g.log.Write(call, &record); err != nil {
 			return err
@@ -122,17 +130,18 @@ func (c remoteCaller) Ask(questions []link.Question) (paused bool) {
 			if len(q.Within) > 0 {
 				key.Name = q.Within[0].Node
 			}
-			asked[q.ID] = c.graph.log.Call(c.action, key.String())
+			asked[q.ID], _ = c.graph.log.Call(c.action, key.String())
 		}
-		if call := asked[q.ID]; call.Outcome != journal.Done {
-			_, paused = c.openQuestion(call, storedQuestion(q)), true // the attempt keeps the pause, or the failure
+		// One that was answered during this entry has woken the task, which then sends the answer.
+		if call := c.graph.peek(asked[q.ID]); call.Outcome != journal.Done || call.Woken > c.answersRead {
+			_, paused = c.openQuestion(asked[q.ID], storedQuestion(q)), true // the attempt keeps the pause, or the failure
 		}
 	}
 	return paused
 }
 
 func storedQuestion(q link.Question) journal.Question {
-	question := journal.Question{Value: q.Value, Schema: q.Schema, Within: q.Within, Rejected: q.Rejected}
+	question := journal.Question{Value: q.Value, Schema: q.Schema, Within: q.Within, Rejected: q.Rejected, Name: q.Name, Audience: q.Audience, Excluded: q.Excluded}
 	if len(question.Value) == 0 {
 		question.Value = json.RawMessage("null")
 	}
@@ -256,6 +265,9 @@ func (o opening) inheritFromRemote(from *link.Entry) (entry *journal.Entry, err 
 func (o opening) takeRemoteAnswers(answers link.Values) (err error) {
 	for _, call := range slices.Collect(o.frame.Open()) {
 		q := call.Question
+		if q == nil {
+			continue
+		}
 		answer, given := answers[q.ID]
 		switch {
 		case !given:
@@ -263,7 +275,7 @@ func (o opening) takeRemoteAnswers(answers link.Values) (err error) {
 		case q.Deadline != 0 && jsondiff.Objects(Values{"": q.Default}, Values{"": answer}) == nil:
 			answer = q.Default // which need not meet the schema
 		default:
-			if answer, err = o.checkAnswer(call, answer); err != nil {
+			if answer, err = checkValue(q, answer); err != nil {
 				return &AnswerError{ID: q.ID, Err: err}
 			}
 		}

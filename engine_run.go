@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/internal/engine/limit"
@@ -14,28 +13,49 @@ import (
 	"github.com/fermata/fermata/store"
 )
 
-// run is one call of a verb: what all its graphs and tasks share.
-type run struct {
+// request is what a verb is called with.
+type request struct {
 	thread   threadRef // it has no store under Invoke
 	options  Options
 	control  link.Control
 	listener *listener // nil unless streaming
+}
 
+// run is one call of a verb: what all its graphs and tasks share.
+type run struct {
+	request
 	id     string
 	lease  *journal.Lease // nil under Invoke
 	log    *journal.Log
 	slots  limit.Slots
 	labels labelling
+	mail   mailbox
+	live   liveDelivery
 	// memoryMu keeps a remembered state from changing between its being decoded for
 	// a call and that call's first record.
 	memoryMu sync.Mutex
 	// accepted is set once the store may hold something that the run wrote. Until
 	// then an error is a refusal.
 	accepted bool
+	// recovers has a wake-up also enter the tasks that have simply not run.
+	recovers bool
 }
 
 // perform runs a verb from start to end.
-func perform[S any](ctx context.Context, r *run, v verb) (Snapshot[S], error) {
+func perform[S any](ctx context.Context, req request, v verb) (snapshot Snapshot[S], err error) {
+	// Mail can overtake what a verb brings, as when its question is answered by another.
+	// Nothing has been written then, and the verb is judged again.
+	const maxTries = 20
+	for range maxTries {
+		snapshot, err = performOnce[S](ctx, &run{request: req}, v)
+		if !errors.Is(err, ErrRefused) || !errors.Is(err, store.ErrMailChanged) {
+			break
+		}
+	}
+	return snapshot, err
+}
+
+func performOnce[S any](ctx context.Context, r *run, v verb) (Snapshot[S], error) {
 	id, p := r.thread.id, r.thread.program
 	if err := r.open(ctx, v); err != nil {
 		return Snapshot[S]{}, refusal{inThread(id, err)}
@@ -45,7 +65,9 @@ func perform[S any](ctx context.Context, r *run, v verb) (Snapshot[S], error) {
 	if !r.accepted && failure != nil {
 		return Snapshot[S]{}, refusal{inThread(id, failure)}
 	}
-	if err := r.close(outcome, failure); err != nil {
+	if err := r.close(ctx, v, outcome, failure); errors.Is(err, store.ErrMailChanged) {
+		return Snapshot[S]{}, refusal{inThread(id, err)}
+	} else if err != nil {
 		return Snapshot[S]{}, inThread(id, err)
 	}
 	if errors.Is(failure, ErrRefused) {
@@ -53,6 +75,7 @@ func perform[S any](ctx context.Context, r *run, v verb) (Snapshot[S], error) {
 	}
 	m := r.log.Machine
 	snapshot, err := snapshotOf[S](p, m, &m.Root)
+	showMail(&snapshot, r.mail.unread)
 	switch {
 	case r.lease == nil && (outcome == journal.Paused || outcome == journal.Held):
 		failure = ErrNeedsThread
@@ -72,7 +95,7 @@ func (r *run) open(ctx context.Context, v verb) (err error) {
 		r.id = journal.Random(8)
 	}
 	if r.thread.store == nil {
-		r.log = journal.NewLog(new(journal.Machine), nil)
+		r.log = journal.NewLog(new(journal.Machine), nil, false)
 		return nil
 	}
 	r.lease, err = journal.Acquire(ctx, r.thread.store, r.thread.id, r.options.LeaseTTL, r.options.Wait)
@@ -83,21 +106,23 @@ func (r *run) open(ctx context.Context, v verb) (err error) {
 	}
 	var m *journal.Machine
 	err = protect(func() (err error) { // the lease must go even if the store panics
-		m, err = r.load(ctx, v)
-		return err
+		if m, err = r.load(ctx, v); err != nil {
+			return err
+		}
+		return r.openMailbox(ctx, m)
 	})
 	if err != nil {
 		r.lease.Release()
 		return err
 	}
-	r.log = journal.NewLog(m, r.lease)
+	r.log = journal.NewLog(m, r.lease, r.mail.box != nil)
 	return nil
 }
 
 func (r *run) load(ctx context.Context, v verb) (*journal.Machine, error) {
 	thread, p := r.lease.Info, r.thread.program
-	if thread.Head == 0 && !v.creates {
-		return nil, fmt.Errorf("%w; Run starts a thread", ErrNotFound)
+	if thread.Head == 0 && !v.creates && (thread.LastMail == 0 || !v.delivers) {
+		return nil, errNeverRun
 	}
 	if kept := p.takeKept(thread); kept != nil {
 		return kept, nil
@@ -112,7 +137,7 @@ func (r *run) load(ctx context.Context, v verb) (*journal.Machine, error) {
 // observe executes the verb inside the interceptors.
 func (r *run) observe(ctx context.Context, v verb) (journal.Outcome, error) {
 	p := r.thread.program
-	header := &journal.Run{ID: r.id, Verb: v.name, Graph: p.name, Version: p.version}
+	header := &journal.Run{ID: r.id, Verb: v.name, Graph: p.name, Version: p.version, By: r.options.By}
 	if len(r.options.Interceptors) == 0 {
 		return r.execute(ctx, v, header)
 	}
@@ -144,20 +169,14 @@ func (r *run) execute(ctx context.Context, v verb, header *journal.Run) (journal
 	if err := r.log.Start(); err != nil {
 		return journal.Failed, err
 	}
-	if r.lease != nil {
-		var cancel context.CancelCauseFunc
-		ctx, cancel = context.WithCancelCause(ctx)
-		defer cancel(nil)
-		defer r.lease.OnLoss(cancel)()
-	}
 	if err := root.announceStart(); err != nil {
 		return journal.Failed, err
 	}
-	return root.runSteps(ctx)
+	return root.runAndDeliver(ctx)
 }
 
 // close makes the run durable, and releases the thread.
-func (r *run) close(outcome journal.Outcome, failure error) error {
+func (r *run) close(ctx context.Context, v verb, outcome journal.Outcome, failure error) error {
 	if !r.accepted {
 		return nil
 	}
@@ -168,6 +187,11 @@ func (r *run) close(outcome journal.Outcome, failure error) error {
 		}
 	}
 	r.relabel()
+	if r.mail.box != nil {
+		if err := r.leaveMail(ctx, v, outcome); err != nil {
+			return err
+		}
+	}
 	return r.log.Commit()
 }
 
@@ -176,8 +200,10 @@ func (r *run) now() int64 {
 	if r.lease == nil {
 		return 0
 	}
-	return time.Now().UnixMicro()
+	return r.clockNow()
 }
+
+func (r *run) clockNow() int64 { return r.options.clock().Now().UnixMicro() }
 
 // flushByMode passes the records on to the store as the durability mode says.
 func (r *run) flushByMode() error {
@@ -193,49 +219,4 @@ func (r *run) flushInBackground() error {
 		return nil
 	}
 	return r.log.FlushSoon()
-}
-
-// A graph keeps the threads that it ran last, so that the next turn of a
-// conversation need not read and decode all the turns before it.
-const (
-	keptThreads     = 256
-	keptThreadBytes = 64 << 20
-)
-
-// keptThread is good for as long as the store shows the same stamp and head.
-type keptThread struct {
-	stamp string
-	head  int64
-
-	mu      sync.Mutex
-	machine *journal.Machine // nil once a verb has taken it
-}
-
-func (k *keptThread) matches(thread store.Thread) bool {
-	return k != nil && k.stamp == thread.Stamp && k.head == thread.Head
-}
-
-func (p *program) keep(thread string, m *journal.Machine, stamp string) {
-	p.recent.Put(thread, &keptThread{stamp: stamp, head: m.Head(), machine: m}, m.Weight())
-}
-
-// takeKept gives a verb the thread's machine to change, or nil.
-func (p *program) takeKept(thread store.Thread) (m *journal.Machine) {
-	if kept, _ := p.recent.Take(thread.ID); kept.matches(thread) {
-		kept.mu.Lock()
-		defer kept.mu.Unlock()
-		m, kept.machine = kept.machine, nil
-	}
-	return m
-}
-
-// borrowKept gives a reader the thread's machine, or nil, until it calls done.
-func (p *program) borrowKept(thread store.Thread) (m *journal.Machine, done func()) {
-	if p != nil {
-		if kept, _ := p.recent.Get(thread.ID); kept.matches(thread) {
-			kept.mu.Lock()
-			return kept.machine, kept.mu.Unlock
-		}
-	}
-	return nil, func() {}
 }

@@ -3,9 +3,9 @@ package fermata
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"github.com/fermata/fermata/internal/engine/delta"
 	"github.com/fermata/fermata/internal/engine/journal"
@@ -22,7 +22,9 @@ type graphRun struct {
 	call   *journal.Action
 	caller *attempt
 
-	stepLimit int
+	steps, stepLimit int
+	// wakeOnly has the step that the frame stands at enter only the tasks that were woken.
+	wakeOnly bool
 	// path is the names of the nodes above the graph, with a slash after each.
 	// firstPath is the same as it was before any renames.
 	path, firstPath string
@@ -61,19 +63,23 @@ func (g *graphRun) checkpoint(record *journal.Record, next any) error {
 // runSteps runs steps until the graph finishes or has to stop.
 func (g *graphRun) runSteps(ctx context.Context) (journal.Outcome, error) {
 	limit := cmp.Or(g.stepLimit, DefaultStepLimit)
-	for steps := 0; len(g.frame.Tasks) > 0; steps++ {
+	for ; len(g.frame.Tasks) > 0 || g.frame.Unwinding; g.steps++ {
 		switch {
 		case ctx.Err() != nil:
 			return journal.Cancelled, errStopped(ctx)
+		case g.frame.Unwinding:
+		case g.wakeOnly && g.frame.Passed && !g.frame.Begun():
+			return journal.Held, nil
 		case !g.frame.Passed && g.breaksAt(g.options.BreakBefore) && !g.frame.Begun():
 			return g.stopAtBreakpoint()
-		case steps == limit:
+		case g.steps >= limit:
 			return journal.Failed, fmt.Errorf("%w: graph %q has taken %d steps, which are saved; "+
 				"Continue takes as many again, and Options.StepLimit sets how many", ErrStepLimit, g.program.name, limit)
 		}
 		if outcome, err := g.observeStep(ctx); outcome != journal.Done {
 			return outcome, err
 		}
+		g.wakeOnly = false
 		if g.frame.Passed { // the step ended with a breakpoint
 			return journal.Held, nil
 		}
@@ -120,7 +126,7 @@ func (g *graphRun) step(ctx context.Context) (journal.Outcome, error) {
 	ran, last := one[:], (*task)(nil)
 	if actions := g.frame.Tasks; len(actions) > 1 {
 		ran, last = g.runAll(ctx)
-	} else if runnable(&actions[0]) {
+	} else if len(actions) == 1 {
 		last = g.runOne(ctx, &actions[0])
 		ran[0] = last
 	}
@@ -147,60 +153,85 @@ func (g *graphRun) step(ctx context.Context) (journal.Outcome, error) {
 	return outcome, err
 }
 
-// runnable is false for a task that has finished, or has no new answer beneath it.
-func runnable(a *journal.Action) bool {
-	return a.Outcome != journal.Done && a.Outcome != journal.Paused
+// shouldRun reports whether the step enters a task. The caller holds the log's lock.
+func (g *graphRun) shouldRun(task *journal.Action) bool {
+	switch {
+	case task.Outcome == journal.Done || task.Outcome == journal.Paused:
+		return false
+	case g.frame.Unwinding && !task.MustUnwind():
+		return false
+	case g.wakeOnly:
+		return task.Woken != 0 || g.recovers && task.Outcome != journal.Failed
+	default:
+		return true
+	}
 }
 
+// runOne runs the step's only task, or returns nil if that is not to be entered.
 func (g *graphRun) runOne(ctx context.Context, action *journal.Action) *task {
+	var enter bool
+	g.log.Look(func(*journal.Waits) { enter = g.shouldRun(action) })
+	if !enter {
+		return nil
+	}
 	g.slots.Take()
 	defer g.slots.Give()
-	return g.runTask(ctx, action)
-}
-
-// runAll runs the step's tasks side by side. It returns their last attempts, by
-// task, and the one that ended last, which is left for the caller to announce.
-func (g *graphRun) runAll(ctx context.Context) (ran []*task, last *task) {
-	actions := g.frame.Tasks
-	ready := make([]int, 0, len(actions))
-	for i := range actions {
-		if runnable(&actions[i]) {
-			ready = append(ready, i)
-		}
-	}
-	ran = make([]*task, len(actions))
-	var ended atomic.Int64
-	g.slots.Each(len(ready), func(n int) {
-		defer g.slots.Give() // in Sync a task counts as running until it is durable
-		t := g.runTask(ctx, &actions[ready[n]])
-		ran[ready[n]] = t
-		if ended.Add(1) == int64(len(ready)) {
-			last = t
-			return
-		}
-		if err := g.flushByMode(); err == nil { // an error stays with the log, and ends the run
-			t.announceEnd()
-		}
-	})
-	return ran, last
+	return g.runTask(ctx, action, g.wakeOnly)
 }
 
 // judge returns the step's outcome, and the errors of the tasks that failed.
 func (g *graphRun) judge(ctx context.Context, ran []*task) (journal.Outcome, error) {
 	var step verdict.Step
-	for i, t := range ran {
-		switch action := &g.frame.Tasks[i]; {
-		case !runnable(action):
-			step.Add(action.Outcome, nil)
-		case t == nil:
-			step.Add(journal.Failed, g.nodeError(action, errGoexit))
-		case t.outcome == journal.Failed:
-			step.Add(journal.Failed, t.failure())
-		default:
-			step.Add(t.outcome, nil)
+	for i := range g.frame.Tasks {
+		if t := ran[i]; t == nil || !t.finished() {
+			step.Add(g.judgeTask(ctx, &g.frame.Tasks[i], t))
 		}
 	}
 	return step.Verdict(func() error { return errStopped(ctx) })
+}
+
+// judgeTask says how a task stands, given its last attempt in this step or nil.
+func (g *graphRun) judgeTask(ctx context.Context, action *journal.Action, t *task) (journal.Outcome, error) {
+	var recorded journal.Outcome
+	var woken, settled bool
+	g.log.Look(func(*journal.Waits) {
+		recorded, woken = action.Outcome, action.Woken != 0
+		settled = recorded == journal.Done || g.frame.Unwinding && !action.MustUnwind()
+	})
+	switch {
+	case settled:
+		return journal.Done, nil
+	case t == exited:
+		return journal.Failed, g.nodeError(action, errGoexit)
+	case recorded == journal.Paused || t != nil && t.backsOff:
+		return journal.Paused, nil
+	case t == nil && recorded == journal.Failed:
+		return journal.Failed, g.earlierFailure(action)
+	case t == nil && woken:
+		return journal.Paused, nil
+	case t == nil:
+		return journal.Held, nil // a wake-up has passed it by
+	case t.outcome == journal.Failed:
+		return journal.Failed, g.noteFailure(action, t.failure())
+	case t.outcome == journal.Cancelled && g.frame.Unwinding && ctx.Err() == nil:
+		return journal.Failed, g.nodeError(action, cmp.Or(errors.Join(t.failures...), errUndoNotReached))
+	default:
+		return t.outcome, nil
+	}
+}
+
+func (g *graphRun) noteFailure(action *journal.Action, err error) error {
+	g.live.mu.Lock()
+	defer g.live.mu.Unlock()
+	g.live.failures = with(g.live.failures, action, err)
+	return err
+}
+
+// earlierFailure returns the error of a task that failed before this step was woken.
+func (g *graphRun) earlierFailure(action *journal.Action) error {
+	g.live.mu.Lock()
+	defer g.live.mu.Unlock()
+	return cmp.Or(g.live.failures[action], g.nodeError(action, recalledError{action.Error}))
 }
 
 func (g *graphRun) nodeError(task *journal.Action, err error) error {
@@ -210,6 +241,9 @@ func (g *graphRun) nodeError(task *journal.Action, err error) error {
 // endStep commits the step. A breakpoint after it is recorded at once, so that a crash
 // cannot leave the checkpoint durable without it.
 func (g *graphRun) endStep(ran []*task) error {
+	if g.frame.Unwinding {
+		return editor{g}.beginUndo()
+	}
 	breaks := g.breaksAt(g.options.BreakAfter)
 	err := g.commit(ran, "")
 	if g.caller == nil {

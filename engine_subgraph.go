@@ -13,7 +13,7 @@ import (
 // callOwn runs a subgraph that has a state of its own.
 func callOwn(ctx context.Context, graph AnyGraph, input edit, options CallOptions) (*graphRun, error) {
 	return callGraph(ctx, graph, options.Name, func(child *graphRun, key journal.Key) error {
-		entry := &journal.Entry{Graph: child.program.name, Version: child.program.version}
+		entry := &journal.Entry{Graph: child.program.name, Version: child.program.version, Undo: child.program.undoes()}
 		child.state = child.program.schema.Zero()
 		if options.Remember {
 			child.memoryMu.Lock()
@@ -60,16 +60,19 @@ func callGraph(ctx context.Context, graph AnyGraph, name string, start starter) 
 		return nil, err
 	}
 	defer c.release()
-	call, parent, n := c.action(), c.graph(), c.from.task.node
+	call, outcome := c.action()
+	parent, n := c.graph(), c.from.task.node
 	child := &graphRun{
-		run: parent.run, frameState: frameState{program: p}, call: call, caller: c.from,
+		run: parent.run, frameState: frameState{program: p}, call: call, caller: c.from, wakeOnly: c.wakeOnly && call.Frame != nil,
 		stepLimit: cmp.Or(options.StepLimit, parent.options.StepLimit),
 		path:      parent.path + n.name + "/", firstPath: parent.firstPath + n.firstName + "/",
 	}
-	switch call.Outcome {
-	case journal.Done:
+	switch {
+	case c.cancelled(call):
+		err = ErrCancelled
+	case outcome == journal.Done:
 		err = cmp.Or(child.open(call.Frame), c.from.traceReuse(call))
-	case journal.Paused:
+	case outcome == journal.Paused:
 		err = c.from.callEnded(call, journal.Paused, nil)
 	default:
 		err = c.runGraph(ctx, child, start)
@@ -87,12 +90,16 @@ func callGraph(ctx context.Context, graph AnyGraph, name string, start starter) 
 func (c callSite) runGraph(ctx context.Context, child *graphRun, start starter) error {
 	defer c.goInside()()
 	defer c.from.task.loan.Lend(child.slots)()
-	inner, began := c.from.child(child.call), child.now()
+	inner, began := c.child(child.call), child.now()
 	inner.observe(ctx, KindCall, c.key.Name, func(ctx context.Context) (journal.Outcome, error) {
 		if err := child.prepare(c.key, start); err != nil {
 			return journal.Failed, err
 		}
-		return child.runSteps(ctx)
+		outcome, err := child.runSteps(ctx)
+		if outcome == journal.Done && child.frame.Cancelled {
+			return journal.Cancelled, ErrCancelled
+		}
+		return outcome, err
 	})
 	child.memoryMu.Lock() // the record of a finished call changes what is remembered
 	inner.write(new(inner.endRecord(began)))
@@ -169,7 +176,9 @@ func (g *graphRun) inherit(caller *task) (*journal.Entry, error) {
 	if g.state, merged, err = g.program.merge(base, update); err != nil {
 		return nil, err
 	}
-	return &journal.Entry{Graph: g.program.name, Version: g.program.version, Shared: shared, Seed: append(update.Ops, merged...)}, nil
+	return &journal.Entry{
+		Graph: g.program.name, Version: g.program.version, Undo: g.program.undoes(), Shared: shared, Seed: append(update.Ops, merged...),
+	}, nil
 }
 
 // shareNewFields lets a subgraph hand back the fields that it and its caller have

@@ -36,7 +36,7 @@ type observedTask struct {
 }
 
 // runTask runs a task and returns its last attempt. The caller holds a slot for it.
-func (g *graphRun) runTask(ctx context.Context, action *journal.Action) (t *task) {
+func (g *graphRun) runTask(ctx context.Context, action *journal.Action, wakeOnly bool) (t *task) {
 	// The node is guarded where it is called. This is for the user's code that can hide
 	// anywhere else, as in the methods of an error or a context.
 	var panicked error
@@ -54,21 +54,22 @@ func (g *graphRun) runTask(ctx context.Context, action *journal.Action) (t *task
 	case err != nil || ctx.Err() != nil:
 		return g.unstarted(action, failedOrCancelled(ctx), err)
 	case len(action.Handling) > 0 && n.onError != nil:
-		return g.runHandler(ctx, action, n, recalledError(action.Handling))
+		return g.runHandler(ctx, action, n, recalledError(action.Handling), wakeOnly)
 	default:
-		return g.runNode(ctx, action, n)
+		return g.runNode(ctx, action, n, wakeOnly)
 	}
 }
 
 // runNode runs a node through its retries, and then its error handler.
-func (g *graphRun) runNode(ctx context.Context, action *journal.Action, n *node) *task {
+func (g *graphRun) runNode(ctx context.Context, action *journal.Action, n *node, wakeOnly bool) *task {
 	// An update that follows a pause may hold an answer, which is not for sharing.
 	cacheable := n.cache != nil && action.Attempts == 0 && len(action.Calls) == 0
-	for try := 1; ; try++ {
-		t := g.newTask(action, n)
+	for try := int(action.Tries) + 1; ; try++ {
+		// Once a backoff is over, what failed inside the task is to be tried again.
+		t := g.newTask(action, n, wakeOnly && try == 1)
 		record := t.run(ctx, n.run, cacheable)
-		again := t.outcome == journal.Failed && n.retry.allows(try, t.err)
-		if t.outcome == journal.Failed && !again && t.needsHandler() {
+		again := t.planRetry(&n.retry, try, &record)
+		if t.outcome == journal.Failed && !again && !t.backsOff && t.needsHandler() {
 			record.Handling = errorTexts(t.err) // a crash in the handler must not bring the node back
 		}
 		t.recordEnd(&record)
@@ -77,9 +78,9 @@ func (g *graphRun) runNode(ctx context.Context, action *journal.Action, n *node)
 		}
 		t.announceEnd()
 		if !again {
-			return g.runHandler(ctx, action, n, t.err)
+			return g.runHandler(ctx, action, n, t.err, false)
 		}
-		if !n.retry.wait(ctx, try) {
+		if !n.retry.wait(ctx, try, t.err) {
 			return g.unstarted(action, journal.Cancelled, nil)
 		}
 	}
@@ -90,9 +91,9 @@ func (g *graphRun) unstarted(action *journal.Action, outcome journal.Outcome, er
 	return &task{graph: g, attempt: attempt{action: action, outcome: outcome, err: err, callState: noCalls}}
 }
 
-func (g *graphRun) newTask(action *journal.Action, n *node) *task {
+func (g *graphRun) newTask(action *journal.Action, n *node, wakeOnly bool) *task {
 	t := &task{graph: g, node: n}
-	t.task, t.action, t.callState = t, action, noCalls
+	t.task, t.action, t.callState, t.wakeOnly = t, action, noCalls, wakeOnly
 	if g.caller != nil {
 		t.depth = g.caller.depth + 1
 	}
@@ -125,7 +126,7 @@ func (t *task) run(ctx context.Context, function nodeFunc, cacheable bool) journ
 func (t *task) recordEnd(record *journal.Record) {
 	t.write(record)
 	if g := t.graph; g.listener != nil {
-		t.observed.interrupts = interruptsOf(g.log.Machine.Interrupts(t.action.Open()))
+		g.log.Look(func(*journal.Waits) { t.observed.interrupts = interruptsOf(g.log.Machine.Interrupts(t.action.Open())) })
 	}
 }
 
@@ -179,6 +180,7 @@ func (t *task) info() TaskInfo {
 	return TaskInfo{
 		Thread: g.thread.id, RunID: g.id, Graph: g.program.name, Node: t.node.name, Step: g.frame.Step,
 		Path: pathOf(g.log.Machine.Path(t.action)), Item: t.action.Item, Attempt: t.action.Attempts + 1,
+		Requester: g.log.Machine.Requester, Cancellation: cancellationOf(g.log.Machine),
 	}
 }
 
@@ -187,22 +189,26 @@ func (t *task) info() TaskInfo {
 const handlerVariant = "handler"
 
 // needsHandler is false where finishing the failed task would throw work away: its
-// open questions, or a subgraph that another build of the program can carry on.
-func (t *task) needsHandler() bool {
-	if t.node.onError == nil || len(t.waiting) > 0 || errors.Is(t.err, ErrIncompatible) || has[*UnknownNodeError](t.err) {
+// open questions, a subgraph that another build of the program can carry on, or an undo.
+func (t *task) needsHandler() (needs bool) {
+	if t.node.onError == nil || len(t.waiting) > 0 || t.graph.frame.Unwinding ||
+		errors.Is(t.err, ErrIncompatible) || has[*UnknownNodeError](t.err) {
 		return false
 	}
-	return !slices.ContainsFunc(t.action.Children(), func(call *journal.Action) bool {
-		for range call.Open() {
-			return call.Outcome == journal.Failed
-		}
-		return false
+	t.graph.log.Look(func(*journal.Waits) {
+		needs = !slices.ContainsFunc(t.action.Children(), func(call *journal.Action) bool {
+			for range call.Open() {
+				return call.Outcome == journal.Failed
+			}
+			return call.Outcome == journal.Failed && call.Woken != 0
+		})
 	})
+	return needs
 }
 
 // runHandler runs a node's error handler in its place.
-func (g *graphRun) runHandler(ctx context.Context, action *journal.Action, n *node, failure error) *task {
-	t := g.newTask(action, n)
+func (g *graphRun) runHandler(ctx context.Context, action *journal.Action, n *node, failure error, wakeOnly bool) *task {
+	t := g.newTask(action, n, wakeOnly)
 	t.variant = handlerVariant
 	record := t.run(ctx, func(ctx context.Context, draft any, _ json.RawMessage) error { return n.onError(ctx, draft, failure) }, false)
 	if !t.finished() && !t.handlerGaveUp(failure) {

@@ -2,16 +2,12 @@ package fermata
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
-	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/internal/engine/link"
-	"github.com/fermata/fermata/internal/engine/schema"
 )
 
 // verb is what sets one way of calling a thread apart from the others.
@@ -19,6 +15,8 @@ type verb struct {
 	name string
 	// creates lets it work on a thread with no records, and runs has the graph run after it.
 	creates, runs bool
+	// delivers marks those that take mail, even of a thread that has not begun.
+	delivers bool
 	// begin writes the verb's own records, which reach the store in one commit. If
 	// it fails, none does.
 	begin func(ctx context.Context, o opening) error
@@ -39,12 +37,17 @@ func (o opening) write(ctx context.Context, v verb) error {
 			return err
 		}
 	}
+	var hadWaits bool
+	o.log.Look(func(w *journal.Waits) { hadWaits = w.Len() > 0 })
 	if o.control.From != nil && o.lease.Info.Head > 0 {
 		if err := o.goBack(ctx, *o.control.From); err != nil {
 			return err
 		}
 	}
-	return v.begin(ctx, o)
+	if err := v.begin(ctx, o); err != nil || o.mail.box == nil {
+		return err
+	}
+	return o.log.Guard(hadWaits)
 }
 
 func (o opening) refuseRepeat(ctx context.Context) error {
@@ -72,12 +75,43 @@ func (o opening) goBack(ctx context.Context, checkpoint int64) (err error) {
 	if f != &m.Root {
 		return misuse("checkpoint %d is inside a subgraph, where a thread can only be replayed or forked", checkpoint)
 	}
+	return o.branch(ctx, m, f)
+}
+
+// branch leaves the thread's head for a checkpoint.
+func (o opening) branch(ctx context.Context, m *journal.Machine, f *journal.Frame) error {
+	if err := o.giveUpStep(ctx); err != nil {
+		return err
+	}
 	return o.log.Branch(m, f, o.header, o.now())
 }
 
+// giveUpStep comes before whatever closes the open waits undelivered. The answers that
+// were accepted for them are recorded first, and an undo is not skipped unless it has failed.
+func (o opening) giveUpStep(ctx context.Context) error {
+	m := o.log.Machine
+	undoing := m.Cancellation != nil && m.Status(&m.Root) != journal.StatusFailed
+	if m.Root.Unfinished() && (undoing || m.Cancellation == nil && o.mail.cancellation() != nil) {
+		return fmt.Errorf("%w: it has been cancelled, and must be undone first; call Wake, or Resume if the undoing has a question", errUndoing)
+	}
+	_, err := o.recordMail(nil, everyAnswer)
+	if err == nil {
+		_, err = o.takeCancellations(ctx)
+	}
+	return err
+}
+
+// errUndoing matches ErrUnfinished, whose advice would be wrong.
+var errUndoing = undoingError{}
+
+type undoingError struct{}
+
+func (undoingError) Error() string        { return "the thread has unfinished work" }
+func (undoingError) Is(target error) bool { return target == ErrUnfinished }
+
 // beginRun records the start of a run and opens the root graph.
 func (o opening) beginRun() error {
-	if err := o.log.Write(nil, &journal.Record{Kind: journal.KindRun, Extra: journal.Extra{Run: o.header}}); err != nil {
+	if err := o.log.Write(nil, &journal.Record{Kind: journal.KindRun, Time: o.now(), Extra: journal.Extra{Run: o.header}}); err != nil {
 		return err
 	}
 	return o.open(&o.log.Machine.Root)
@@ -92,7 +126,7 @@ func (o opening) carryOn() error {
 }
 
 func runVerb(input edit) verb {
-	return verb{name: "run", creates: true, runs: true, begin: func(_ context.Context, o opening) error {
+	return verb{name: "run", creates: true, runs: true, begin: func(ctx context.Context, o opening) error {
 		if o.control.Entry != nil {
 			return o.enterAsRemote(o.control.Entry)
 		}
@@ -101,6 +135,9 @@ func runVerb(input edit) verb {
 			return ErrUnfinished
 		}
 		if err := o.beginRun(); err != nil {
+			return err
+		}
+		if err := o.giveUpStep(ctx); err != nil {
 			return err
 		}
 		if unfinished {
@@ -113,11 +150,19 @@ func runVerb(input edit) verb {
 }
 
 func resumeVerb(answers Answers, change edit) verb {
-	return verb{name: "resume", runs: true, begin: func(_ context.Context, o opening) error {
+	return verb{name: "resume", runs: true, begin: func(ctx context.Context, o opening) error {
+		ripe, err := o.claimRipe(ctx, o.asOf())
+		if err != nil {
+			return err
+		}
 		if err := o.carryOn(); err != nil {
 			return err
 		}
-		if err := o.answer(answers); err != nil {
+		delivered, err := o.recordMail(ripe, ownAnswers)
+		if err != nil {
+			return err
+		}
+		if err := o.answer(answers, delivered); err != nil {
 			return err
 		}
 		if change != nil {
@@ -125,28 +170,80 @@ func resumeVerb(answers Answers, change edit) verb {
 				return err
 			}
 		}
-		return o.expire()
+		_, err = o.takeCancellations(ctx)
+		return err
 	}}
 }
 
 func continueVerb() verb {
-	return verb{name: "continue", runs: true, begin: func(_ context.Context, o opening) error {
+	return verb{name: "continue", runs: true, delivers: true, begin: func(ctx context.Context, o opening) error {
 		// The summary decides: a run that died or failed after its last step has no
 		// work left, but still has to be marked as done.
-		if o.lease.Info.Status == journal.StatusDone {
-			return errNothingToDo
-		}
-		if err := o.carryOn(); err != nil {
-			return err
-		}
-		return o.expire()
+		status := o.lease.Info.Status
+		return o.deliver(ctx, status != journal.StatusDone && status != journal.StatusCancelled && status != "")
 	}}
 }
 
+const verbWake = "wake"
+
+func wakeVerb() verb {
+	return verb{name: verbWake, runs: true, delivers: true, begin: func(ctx context.Context, o opening) error {
+		o.wakeOnly, o.recovers = true, o.lease.Info.Status == journal.StatusRunning
+		return o.deliver(ctx, o.recovers)
+	}}
+}
+
+// deliver begins a run with what is due. If nothing is, it does so only if needed.
+func (o opening) deliver(ctx context.Context, needed bool) error {
+	now := o.asOf()
+	ripe, err := o.claimRipe(ctx, now)
+	if err != nil {
+		return err
+	}
+	due := o.lease.Info.Due
+	if !needed && len(ripe) == 0 && (due.IsZero() || due.UnixMicro() > now) {
+		if o.lease.Info.Head == 0 {
+			return errNeverRun
+		}
+		return errNothingToDo
+	}
+	if err := o.carryOn(); err != nil {
+		return err
+	}
+	if _, err := o.recordMail(ripe, freeAnswers); err != nil {
+		return err
+	}
+	startsTurn := !o.frame.Unfinished() && o.mail.cancellation() == nil && slices.ContainsFunc(o.mail.unread, func(l letter) bool {
+		return l.StartsTurn() && slices.Contains(o.program.startOn, l.Topic)
+	})
+	if startsTurn {
+		o.wakeOnly, o.mail.startedTurn = false, true
+		return o.start(nil, journal.Extra{Nonce: journal.NewNonce()})
+	}
+	cancelled, err := o.takeCancellations(ctx)
+	o.wakeOnly = o.wakeOnly && !cancelled
+	return err
+}
+
+var errNeverRun = fmt.Errorf("%w; Run starts a thread", ErrNotFound)
+
+// asOf is the time by which the verb judges timers and deadlines.
+func (o opening) asOf() int64 {
+	if !o.control.AsOf.IsZero() {
+		return o.control.AsOf.UnixMicro()
+	}
+	return o.clockNow()
+}
+
 func editVerb(change edit, options EditOptions) verb {
-	return verb{name: journal.VerbEdit, creates: true, begin: func(_ context.Context, o opening) error {
+	return verb{name: journal.VerbEdit, creates: true, begin: func(ctx context.Context, o opening) error {
 		if err := o.beginRun(); err != nil {
 			return err
+		}
+		if options.As != "" || len(options.Next) > 0 {
+			if err := o.giveUpStep(ctx); err != nil {
+				return err
+			}
 		}
 		switch {
 		case options.As != "" && len(options.Next) > 0:
@@ -171,7 +268,7 @@ func branchVerb(from CheckpointID, change SubgraphEdit) verb {
 		if err != nil {
 			return err
 		}
-		if err := o.log.Branch(m, target, o.header, o.now()); err != nil {
+		if err := o.branch(ctx, m, target); err != nil {
 			return err
 		}
 		if err := o.program.checkNodes(&m.Root); err != nil {
@@ -215,69 +312,8 @@ func rollbackVerb(runID string) verb {
 		if last := o.log.Machine.Run.ID; last != runID || runID == "" {
 			return fmt.Errorf("run %q: %w; only the last run, %q, can be rolled back", runID, ErrNotFound, last)
 		}
-		return o.log.Rewind(ctx, o.now())
+		restored, err := o.log.Rewind(ctx, o.options.By, o.now())
+		o.mail.putBack(restored)
+		return err
 	}}
-}
-
-// answer records the answers of a Resume.
-func (o opening) answer(answers Answers) error {
-	if o.log.Machine.Called() {
-		return misuse("the thread runs a remote graph for another thread, where its questions are open too; answer them there")
-	}
-	if len(answers) == 0 {
-		return &AnswerError{Err: errNoAnswers}
-	}
-	open := map[string]*journal.Action{}
-	for call := range o.frame.Open() {
-		open[call.Question.ID] = call
-	}
-	for _, id := range slices.Sorted(maps.Keys(answers)) {
-		value, err := o.checkAnswer(open[id], answers[id])
-		if err != nil {
-			return &AnswerError{ID: id, Err: err}
-		}
-		if err := o.log.Write(open[id], &journal.Record{Kind: journal.KindAnswer, Time: o.now(), Value: value}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (o opening) checkAnswer(call *journal.Action, answer any) (json.RawMessage, error) {
-	switch {
-	case call == nil:
-		return nil, ErrNotOpen
-	case o.overdue(call):
-		return nil, ErrExpired
-	}
-	value, err := codec.Marshal(answer)
-	if err == nil {
-		err = schema.Validate(call.Question.Schema, value)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalidAnswer, err)
-	}
-	return value, nil
-}
-
-func (o opening) overdue(call *journal.Action) bool {
-	now := o.now()
-	if !o.control.AsOf.IsZero() {
-		now = o.control.AsOf.UnixMicro()
-	}
-	return call.Question.Deadline != 0 && call.Question.Deadline <= now && !o.log.Machine.Called()
-}
-
-// expire gives the questions that are past their deadlines their default answers.
-func (o opening) expire() error {
-	for _, call := range slices.Collect(o.frame.Open()) {
-		if !o.overdue(call) {
-			continue
-		}
-		record := journal.Record{Kind: journal.KindAnswer, Outcome: journal.Expired, Time: o.now(), Value: call.Question.Default}
-		if err := o.log.Write(call, &record); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/fermata/fermata/store"
 )
 
-// ErrPaused is what [Ask], and every call around it, returns while a question is
-// open. Return it from the node. A verb never returns it: to the verb's caller, a
+// ErrPaused is what [Ask], and every call around it, returns while a question or
+// a wait is open. Return it from the node. A verb never returns it: to the verb's caller, a
 // pause is a result.
 var ErrPaused = errors.New("paused for an answer")
 
@@ -38,6 +38,10 @@ var (
 	ErrStepLimit = errors.New("step limit reached")
 	// ErrNeedsThread means that a graph paused under Invoke, which keeps nothing.
 	ErrNeedsThread = errors.New("the graph paused, which it can survive only on a thread; use Graph.Thread")
+	// ErrNoMailbox means that the store cannot take mail, or that there is no store.
+	ErrNoMailbox = errors.New("this needs a thread in a store with a mailbox; a type that wraps a store must have the method Unwrap() store.Store")
+	// ErrInvalidSignal means that a signal's topic is not declared, or that its value does not fit.
+	ErrInvalidSignal = errors.New("the signal does not fit the graph")
 )
 
 // Reasons for an [*AnswerError].
@@ -48,6 +52,8 @@ var (
 	ErrInvalidAnswer = errors.New("the answer does not fit the question")
 	// ErrExpired means that the question's deadline has passed.
 	ErrExpired = errors.New("the deadline has passed; Continue applies the default answer")
+	// ErrExcluded means that [Options.By] is among those who may not answer.
+	ErrExcluded = errors.New("someone else must answer this question")
 )
 
 // Reasons for a task to fail.
@@ -58,6 +64,11 @@ var (
 	ErrTooDeep = fmt.Errorf("graphs and calls are nested over %d deep", MaxDepth)
 	// ErrAmbiguous means that goroutines raced to give one name to different calls.
 	ErrAmbiguous = errors.New("the call has no stable address")
+	// ErrCancelled is the [context.Cause] of a task whose thread was cancelled. Any other
+	// cause, such as a shutdown or a lost lease, undoes nothing, and the task runs again.
+	ErrCancelled = errors.New("the thread was cancelled")
+	// ErrLostRace is the error, and the context's cause, of a future that lost in [First].
+	ErrLostRace = errors.New("something else came first")
 	// ErrMisuse means that a function was called where, or with what, it cannot work.
 	ErrMisuse = errors.New("misuse")
 )
@@ -175,10 +186,10 @@ func (e *UnknownNodeError) Error() string {
 	return fmt.Sprintf("graph %q has no node %q; if it was renamed, declare that with Builder.Renamed", e.Graph, e.Node)
 }
 
-// AnswerError is an answer that Resume refused.
+// AnswerError is an answer that Resume or Accept refused.
 type AnswerError struct {
 	ID string
-	// Err matches [ErrNotOpen], [ErrInvalidAnswer] or [ErrExpired].
+	// Err matches [ErrNotOpen], [ErrInvalidAnswer], [ErrExpired] or [ErrExcluded].
 	Err error
 }
 

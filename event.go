@@ -75,6 +75,10 @@ type TaskInfo struct {
 	Item json.RawMessage
 	// Attempt counts the task's entries from 1, whether after a pause or a failure.
 	Attempt int
+	// Requester is the [Options.By] of the run that gave the thread its last input.
+	Requester string
+	// Cancellation is set while the thread is being undone.
+	Cancellation *Cancellation
 }
 
 // Info returns the running task that a context belongs to, if any.

@@ -24,38 +24,52 @@ const (
 	maxImportRecords = 4_000_000
 )
 
-// exportFormat is the version of an export's own lines. Each record has its own.
-const exportFormat = 1
+// The versions of an export's own lines. Each record has its own.
+const (
+	exportFormat         = 1
+	exportFormatWithMail = 2
+)
 
-// exportLine is a line of an export: a thread's header, or one of its records.
+// exportLine is a line of an export: a thread's header, a record, or an entry of its mailbox.
 type exportLine struct {
 	Format   int            `json:"fermata,omitempty"`
 	Thread   string         `json:"thread,omitempty"`
 	Records  int            `json:"records,omitempty"`
+	Letters  int            `json:"letters,omitempty"`
 	Metadata store.Metadata `json:"metadata,omitempty"`
 
 	Seq    int64           `json:"seq,omitempty"`
 	Record json.RawMessage `json:"record,omitempty"`
+	Letter *letter         `json:"letter,omitempty"`
 }
 
-// Export writes a thread, with all its history, as JSON lines. Exports can be
+// Export writes a thread, with all its history and its mailbox, as JSON lines. Exports can be
 // written one after another to the same file.
 func Export(ctx context.Context, s store.Store, thread string, w io.Writer) error {
-	info, records, err := readWhole(ctx, s, thread)
+	whole, err := readWhole(ctx, s, thread)
 	if err != nil {
 		return err
 	}
 	out := bufio.NewWriter(w)
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)
-	if err := lines.Encode(exportLine{Format: exportFormat, Thread: thread, Records: len(records), Metadata: info.Metadata}); err != nil {
+	header := exportLine{Format: exportFormat, Thread: thread, Records: len(whole.records), Letters: len(whole.letters), Metadata: whole.metadata}
+	if header.Letters > 0 {
+		header.Format = exportFormatWithMail
+	}
+	if err := lines.Encode(header); err != nil {
 		return inThread(thread, err)
 	}
-	for _, record := range records {
+	for _, record := range whole.records {
 		if !json.Valid(record.Data) {
 			return inThread(thread, fmt.Errorf("%w: record %d is not JSON", store.ErrCorrupt, record.Seq))
 		}
 		if err := lines.Encode(exportLine{Seq: record.Seq, Record: record.Data}); err != nil {
+			return inThread(thread, err)
+		}
+	}
+	for i := range whole.letters {
+		if err := lines.Encode(exportLine{Letter: &whole.letters[i]}); err != nil {
 			return inThread(thread, err)
 		}
 	}
@@ -69,13 +83,13 @@ func Export(ctx context.Context, s store.Store, thread string, w io.Writer) erro
 func Import(ctx context.Context, s store.Store, r io.Reader) (threads []string, err error) {
 	in := importer{lines: bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), 64<<10)}
 	for {
-		header, records, err := in.thread()
+		header, whole, err := in.thread()
 		if errors.Is(err, io.EOF) {
 			return threads, nil
 		} else if err != nil {
 			return threads, fmt.Errorf("line %d: %w", in.number, err)
 		}
-		if err := createThread(ctx, s, header.Thread, records, header.Metadata); err != nil {
+		if err := createThread(ctx, s, header.Thread, whole); err != nil {
 			return threads, err
 		}
 		threads = append(threads, header.Thread)
@@ -92,33 +106,48 @@ type importer struct {
 var errImportTooLarge = fmt.Errorf("%w: a thread is over %d MiB or %d records; prune it before exporting",
 	store.ErrInvalid, maxImportBytes>>20, maxImportRecords)
 
-func (in *importer) thread() (header exportLine, records []store.Record, err error) {
+func (in *importer) thread() (header exportLine, whole wholeThread, err error) {
 	in.size = 0
 	switch header, err = in.line(); {
 	case err != nil:
-		return header, nil, err
-	case header.Format > exportFormat:
-		return header, nil, fmt.Errorf("format %d: %w", header.Format, store.ErrNewerFormat)
-	case header.Format < 1 || header.Records < 0:
-		return header, nil, fmt.Errorf("%w: expected the first line of an exported thread", store.ErrInvalid)
-	case header.Records > maxImportRecords:
-		return header, nil, errImportTooLarge
+		return header, whole, err
+	case header.Format > exportFormatWithMail:
+		return header, whole, fmt.Errorf("format %d: %w", header.Format, store.ErrNewerFormat)
+	case header.Format < 1 || header.Records < 0 || header.Letters < 0:
+		return header, whole, fmt.Errorf("%w: expected the first line of an exported thread", store.ErrInvalid)
+	case header.Records > maxImportRecords || header.Letters > maxImportRecords:
+		return header, whole, errImportTooLarge
 	}
-	for len(records) < header.Records {
+	whole.metadata = header.Metadata
+	for len(whole.records) < header.Records {
 		line, err := in.line()
 		if errors.Is(err, io.EOF) || err == nil && line.Record == nil {
-			err = fmt.Errorf("%w: thread %q is cut off after %d of its %d records", store.ErrInvalid, header.Thread, len(records), header.Records)
+			err = errCutOff(header.Thread, len(whole.records), header.Records, "records")
 		}
 		if err != nil {
-			return header, nil, err
+			return header, whole, err
 		}
 		data, err := codec.Encode(nil, line.Record) // compacts it
 		if err != nil {
-			return header, nil, err
+			return header, whole, err
 		}
-		records = append(records, store.Record{Seq: line.Seq, Data: data})
+		whole.records = append(whole.records, store.Record{Seq: line.Seq, Data: data})
 	}
-	return header, records, nil
+	for len(whole.letters) < header.Letters {
+		line, err := in.line()
+		if errors.Is(err, io.EOF) || err == nil && line.Letter == nil {
+			err = errCutOff(header.Thread, len(whole.letters), header.Letters, "letters")
+		}
+		if err != nil {
+			return header, whole, err
+		}
+		whole.letters = append(whole.letters, *line.Letter)
+	}
+	return header, whole, nil
+}
+
+func errCutOff(thread string, got, want int, what string) error {
+	return fmt.Errorf("%w: thread %q is cut off after %d of its %d %s", store.ErrInvalid, thread, got, want, what)
 }
 
 // line returns the next line that is not blank, or io.EOF.

@@ -64,7 +64,7 @@ func (g *Graph[S]) Stream(ctx context.Context, input func(*S)) iter.Seq2[Event, 
 }
 
 func (g *Graph[S]) invoke(ctx context.Context, input func(*S), l *listener) (Snapshot[S], error) {
-	return perform[S](ctx, &run{thread: threadRef{program: g.program}, options: g.options, listener: l}, runVerb(editOf(input)))
+	return perform[S](ctx, request{thread: threadRef{program: g.program}, options: g.options, listener: l}, runVerb(editOf(input)))
 }
 
 func (g *Graph[S]) compiled() (*program, *Options) {

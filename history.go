@@ -24,6 +24,7 @@ const (
 	SourceEdit     Source = "edit"     // Edit, or the edit of a Resume
 	SourceRedirect Source = "redirect" // an edit that chose what runs next
 	SourceAbandon  Source = "abandon"  // Run gave up an unfinished step
+	SourceCancel   Source = "cancel"   // a cancellation gave up an unfinished step
 	SourceReplay   Source = "replay"
 	SourceFork     Source = "fork"
 	SourceMigrate  Source = "migrate" // the state was carried to a new version
@@ -38,6 +39,8 @@ type Checkpoint struct {
 	Source Source
 	RunID  string
 	Time   time.Time
+	// By is the [Options.By] of its run.
+	By string
 
 	Graph   string
 	Version int

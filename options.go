@@ -71,6 +71,11 @@ type Options struct {
 	// RunID names the run in checkpoints and traces. Empty means a random one.
 	// Verbs in a row that have the same ID are one run, also to Rollback.
 	RunID string
+	// By names who is acting. It is recorded with every verb, answer, signal and
+	// cancellation: see [Reader.Decisions]. A server sets it to its caller.
+	By string
+	// Clock tells the time. Nil means the system's.
+	Clock Clock
 	// Metadata is merged into the thread's.
 	Metadata store.Metadata
 
@@ -85,6 +90,10 @@ func (o Options) with(more Options) Options {
 	o.Concurrency = cmp.Or(more.Concurrency, o.Concurrency)
 	o.LeaseTTL = cmp.Or(more.LeaseTTL, o.LeaseTTL)
 	o.RunID = cmp.Or(more.RunID, o.RunID)
+	o.By = cmp.Or(more.By, o.By)
+	if more.Clock != nil {
+		o.Clock = more.Clock
+	}
 	o.Abandon, o.Wait = o.Abandon || more.Abandon, o.Wait || more.Wait
 	o.Interceptors = slices.Concat(o.Interceptors, more.Interceptors)
 	if more.BreakBefore != nil {
@@ -100,6 +109,20 @@ func (o Options) with(more Options) Options {
 		o.Metadata = merged
 	}
 	return o
+}
+
+func (o *Options) clock() Clock {
+	if o.Clock == nil {
+		return systemClock{}
+	}
+	return o.Clock
+}
+
+func (o *Options) validateBy() error {
+	if o.By != "" && store.ValidateID(o.By) != nil {
+		return misuse("By must be UTF-8 text of at most %d bytes", store.MaxIDBytes)
+	}
+	return nil
 }
 
 func (o *Options) validate(p *program) error {
@@ -118,5 +141,5 @@ func (o *Options) validate(p *program) error {
 			return misuse("the breakpoint %q names no node of graph %q", path, p.name)
 		}
 	}
-	return o.Metadata.Validate()
+	return cmp.Or(o.validateBy(), o.Metadata.Validate())
 }

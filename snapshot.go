@@ -18,7 +18,7 @@ const (
 	StatusDone Status = "done"
 	// StatusRunning means that a verb is at work on it.
 	StatusRunning Status = "running"
-	// StatusPaused means that it waits for answers. Resume gives them.
+	// StatusPaused means that it waits for answers, signals or the time.
 	StatusPaused Status = "paused"
 	// StatusFailed means that its last run failed. Continue tries again. It may
 	// have open questions too.
@@ -26,6 +26,8 @@ const (
 	// StatusStopped means that it has work left after a breakpoint, a
 	// cancellation, a crash or an edit. Continue carries on.
 	StatusStopped Status = "stopped"
+	// StatusCancelled means that it was cancelled, and is undone. Run starts the next turn.
+	StatusCancelled Status = "cancelled"
 )
 
 // Snapshot is a thread, or a subgraph in it, at one moment.
@@ -35,6 +37,14 @@ type Snapshot[S any] struct {
 	Status Status
 	// Interrupts are the open questions at every depth, in task order.
 	Interrupts []Interrupt
+	// Accepted are the questions whose answers are in the mailbox, yet to be delivered.
+	Accepted []Interrupt
+	// Waits are the timers and topics that it waits for, in task order.
+	Waits []Wait
+	// Signals are those that no node has taken, oldest first, after the last 20 that were set aside.
+	Signals []Signal
+	// Cancellation is set from when the thread is cancelled until it is given new work.
+	Cancellation *Cancellation
 	// Next are the sorted names of the nodes that the step still waits for.
 	Next []string
 	// Tasks are all the tasks of the step, in task order.
@@ -67,6 +77,10 @@ type Task struct {
 type Interrupt struct {
 	// ID is 32 hex digits, unique in the thread and the same in every process.
 	ID string
+	// Name is its [AskOptions.Name].
+	Name string
+	// Audience, unless empty, are those who may answer, and Excluded those who may not.
+	Audience, Excluded []string
 	// Path leads from the root graph to the task that asked.
 	Path Path
 	// Question is the JSON of what was asked. [QuestionOf] decodes it.

@@ -31,6 +31,9 @@ func (s Stream[S]) Continue(ctx context.Context) iter.Seq2[Event, error] {
 	return s.of(ctx, continueVerb())
 }
 
+// Wake streams [Thread.Wake].
+func (s Stream[S]) Wake(ctx context.Context) iter.Seq2[Event, error] { return s.of(ctx, wakeVerb()) }
+
 // Replay streams [Thread.Replay].
 func (s Stream[S]) Replay(ctx context.Context, from CheckpointID) iter.Seq2[Event, error] {
 	return s.of(ctx, branchVerb(from, SubgraphEdit{}))

@@ -69,10 +69,32 @@ func (t *Thread[S]) Resume(ctx context.Context, answers Answers, edits ...func(*
 }
 
 // Continue carries on after a failure, a crash, a cancellation or a breakpoint.
-// Open questions stay open, but for those past their deadline, which get their
-// default answers. On a finished thread it does nothing.
+// It also delivers what [Thread.Wake] would, so questions past their deadline get
+// their default answers. On a finished thread it does nothing.
 func (t *Thread[S]) Continue(ctx context.Context) (Snapshot[S], error) {
 	return t.perform(ctx, continueVerb(), nil)
+}
+
+// Accept takes answers as [Thread.Resume] does, all or none, but needs no lease and runs
+// nothing. Once it returns nil they are durable and their questions are closed. A verb
+// that is at work delivers them at once, and otherwise the thread is due.
+func (t *Thread[S]) Accept(ctx context.Context, answers Answers) error {
+	return t.sender().accept(ctx, answers, link.ControlOf(&t.controlSlot).Reserve)
+}
+
+// Signal is [Topic.Send] for a program that does not know the topic's type. The graph
+// must declare the topic with [Builder.Topics], and the value must meet its schema.
+func (t *Thread[S]) Signal(ctx context.Context, topic string, value any, options SendOptions) error {
+	return t.sender().signalDeclared(ctx, topic, value, options)
+}
+
+// Wake delivers what is due: accepted answers, signals, timers and cancellations. It
+// enters only the tasks that those wake, so it retries no failure and passes no
+// breakpoint. It also carries on a run whose process died. With nothing due it does nothing.
+//
+// [store.Filter.DueBy] lists the threads to wake. Package runner and the server do both.
+func (t *Thread[S]) Wake(ctx context.Context) (Snapshot[S], error) {
+	return t.perform(ctx, wakeVerb(), nil)
 }
 
 // Edit changes the state, adds a checkpoint and runs no node. Open questions
@@ -125,5 +147,7 @@ func (t *Thread[S]) perform(ctx context.Context, v verb, l *listener) (Snapshot[
 	if t.ref.store == nil {
 		return Snapshot[S]{}, refusal{errNoStore}
 	}
-	return perform[S](ctx, &run{thread: t.ref, options: t.options, control: link.ControlOf(&t.controlSlot), listener: l}, v)
+	return perform[S](ctx, request{thread: t.ref, options: t.options, control: link.ControlOf(&t.controlSlot), listener: l}, v)
 }
+
+func (t *Thread[S]) sender() sender { return sender{t.ref, &t.options} }

@@ -15,6 +15,8 @@ type ThreadInfo struct {
 	Metadata         store.Metadata
 	Interrupts       []Interrupt
 	Created, Updated time.Time
+	// Due, unless zero, is when it needs [Thread.Wake]. It is long past if mail is waiting.
+	Due time.Time
 }
 
 // Describe reads a thread's entry in a store, as [store.Store.Get] and
@@ -22,7 +24,7 @@ type ThreadInfo struct {
 func Describe(thread store.Thread) (ThreadInfo, error) {
 	info := ThreadInfo{
 		ID: thread.ID, Graph: thread.Graph, Status: statusOf(thread), Metadata: thread.Metadata,
-		Created: thread.Created, Updated: thread.Updated,
+		Created: thread.Created, Updated: thread.Updated, Due: thread.Due,
 	}
 	var err error
 	info.Interrupts, err = listedInterrupts(thread)
@@ -81,13 +83,13 @@ func Prune(ctx context.Context, s store.Store, thread string, keep int) error {
 	return pruneThread(ctx, s, thread, keep)
 }
 
-// Copy makes a new thread with the history, metadata and open questions of
-// another. Idempotency keys include the thread's ID, so the copy has its own. It
+// Copy makes a new thread with the history, metadata, open questions and mailbox
+// of another. Idempotency keys include the thread's ID, so the copy has its own. It
 // fails with [ErrExists] if the new ID is taken.
 func Copy(ctx context.Context, s store.Store, from, to string) error {
-	thread, records, err := readWhole(ctx, s, from)
+	whole, err := readWhole(ctx, s, from)
 	if err != nil {
 		return err
 	}
-	return createThread(ctx, s, to, records, thread.Metadata)
+	return createThread(ctx, s, to, whole)
 }

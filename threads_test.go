@@ -132,7 +132,7 @@ func TestImportTakesFilesAsPeopleSaveThem(t *testing.T) {
 		strings.Join(lines[:3], ""):                              store.ErrInvalid,
 		strings.Join(lines[1:], ""):                              store.ErrInvalid,
 		strings.Replace(plain, `"at":"0"`, `"at":"7"`, 1):        store.ErrCorrupt,
-		strings.Replace(plain, `"fermata":1`, `"fermata":2`, 1):  store.ErrNewerFormat,
+		strings.Replace(plain, `"fermata":1`, `"fermata":3`, 1):  store.ErrNewerFormat,
 		strings.Replace(plain, `{"v":1,"t":`, `{"v":99,"t":`, 1): store.ErrNewerFormat,
 	} {
 		to := memory.New()

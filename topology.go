@@ -15,6 +15,11 @@ type Topology struct {
 	Fields []Field
 	Nodes  []Node
 	Edges  []Edge
+	// Topics are the declared ones, those of its subgraphs included, by name. Each has
+	// only a Name and a Schema.
+	Topics []Field
+	// OnCancel are the nodes of [Builder.OnCancel].
+	OnCancel []string
 }
 
 // Field describes a field of a graph's state.

@@ -32,13 +32,20 @@ const (
 	KindTask Kind = "task"
 	KindDo   Kind = "do"    // Do or Go
 	KindCall Kind = "graph" // the call of a subgraph
-	KindAsk  Kind = "ask"   // actions only
+	KindAsk  Kind = "ask"   // actions only, as are the waits:
+
+	KindSleep   Kind = "sleep"
+	KindReceive Kind = "receive"
+	KindDrain   Kind = "drain"
+	KindFirst   Kind = "first"
 )
 
 // Action is one attempt at a task, or at a call inside one.
 type Action struct {
 	RunID string
-	Kind  Kind
+	// By is who sent an answer or a signal, and otherwise the [Options.By] of the run.
+	By   string
+	Kind Kind
 	// Name is the node's, or the one given to the call.
 	Name string
 	// Path leads to the task that the action is, or is inside, and Step is that

@@ -1,5 +1,5 @@
-// Package fermatatest helps test graphs: run one node, script the answers, and
-// fail or crash at a chosen point.
+// Package fermatatest helps test graphs: run one node, script the answers, move the
+// clock, and fail or crash at a chosen point.
 package fermatatest
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/store/memory"
@@ -17,16 +18,17 @@ import (
 type Harness[S any] struct {
 	*fermata.Thread[S]
 	store *crashingStore
+	clock Clock
 
 	mu      sync.Mutex
 	entries map[string]int
 	faults  []*fault
 }
 
-// New returns a harness for a graph, which keeps its own options.
+// New returns a harness for a graph, which keeps its own options but for the clock.
 func New[S any](graph *fermata.Graph[S]) *Harness[S] {
 	h := &Harness[S]{store: &crashingStore{Store: memory.New()}, entries: map[string]int{}}
-	h.Thread = graph.Thread(h.store, "test").With(fermata.Options{Interceptors: []fermata.Interceptor{h.intercept}})
+	h.Thread = graph.Thread(h.store, "test").With(fermata.Options{Clock: &h.clock, Interceptors: []fermata.Interceptor{h.intercept}})
 	return h
 }
 
@@ -50,6 +52,12 @@ func (h *Harness[S]) Answer(ctx context.Context, answers ...any) (fermata.Snapsh
 		snapshot, err = h.Resume(ctx, fermata.Answers{snapshot.Interrupts[0].ID: answers[i]})
 	}
 	return snapshot, err
+}
+
+// Advance moves the thread's clock on, and wakes the thread.
+func (h *Harness[S]) Advance(ctx context.Context, d time.Duration) (fermata.Snapshot[S], error) {
+	h.clock.Advance(d)
+	return h.Wake(ctx)
 }
 
 // Entries returns how many times a node or a call has been entered. A node is

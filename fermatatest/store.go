@@ -18,6 +18,8 @@ type crashingStore struct {
 	stop    context.CancelFunc
 }
 
+func (s *crashingStore) Unwrap() store.Store { return s.Store }
+
 func (s *crashingStore) boot(stop context.CancelFunc) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -20,6 +20,11 @@ const (
 	CallDo    CallKind = "do"
 	CallAsk   CallKind = "ask"
 	CallGraph CallKind = "graph"
+
+	CallSleep   CallKind = "sleep"
+	CallReceive CallKind = "receive"
+	CallDrain   CallKind = "drain"
+	CallFirst   CallKind = "first"
 )
 
 // Key names a call among those of its parent, as in "do:charge#0".
@@ -102,9 +107,9 @@ func Random(n int) string {
 	return hex.EncodeToString(buf)
 }
 
-// locator is the short form of an address that records use. It holds only for
+// Locator is the short form of an address that records use. It holds only for
 // the machine as it stands, so it needs no step numbers: "0/do:charge#0".
-func (a *Action) locator() string {
+func (a *Action) Locator() string {
 	if a == nil {
 		return ""
 	}
@@ -113,7 +118,7 @@ func (a *Action) locator() string {
 		step = strconv.Itoa(a.index)
 	}
 	if above := a.Above(); above != nil {
-		return above.locator() + "/" + step
+		return above.Locator() + "/" + step
 	}
 	return step
 }

@@ -21,8 +21,12 @@ func (m *Machine) apply(seq int64, a *Action, r *Record) error {
 		m.Failure = r.Error
 	case KindStep, KindEdit, KindBreak, KindBranch:
 		return m.applyToFrame(a, r)
-	case KindEnd, KindAsk, KindAnswer:
+	case KindEnd, KindAsk, KindAnswer, KindWait, KindSettle:
 		return m.applyToAction(a, r)
+	case KindCancel:
+		return m.cancel(r)
+	case KindAside:
+		m.setAside(r.Aside)
 	case KindRewind:
 		m.Nonce = r.Nonce // what runs now may differ from what was rolled back, so it needs new keys
 	case KindSnapshot:
@@ -45,7 +49,7 @@ func (m *Machine) beginRun(run *Run) error {
 	if run.Verb != VerbEdit {
 		m.Failure, m.Ran = "", true
 	}
-	m.Run = *run
+	m.Run, m.Parent = *run, cmp.Or(run.Parent, m.Parent)
 	return nil
 }
 
@@ -72,7 +76,7 @@ func (m *Machine) applyToFrame(call *Action, r *Record) (err error) {
 	case r.Kind == KindStep:
 		err = f.advance(r)
 		if call == nil {
-			m.Failure = ""
+			m.noteRootStep(r.Source)
 		}
 	case r.Rewrite != nil:
 		err = f.rewrite(r)
@@ -80,7 +84,7 @@ func (m *Machine) applyToFrame(call *Action, r *Record) (err error) {
 		err = f.edit(r)
 	}
 	f.Typed = Typed{}
-	f.Checkpoint = Checkpoint{ID: m.head, Parent: f.Checkpoint.ID, Branch: m.Branch, Source: r.Source, Run: m.Run.ID, Time: r.Time}
+	f.Checkpoint = Checkpoint{ID: m.head, Parent: f.Checkpoint.ID, Branch: m.Branch, Source: r.Source, Run: m.Run.ID, By: m.Run.By, Time: r.Time}
 	if r.Kind == KindStep || r.Source == SourceReplay || r.Source == SourceFork {
 		f.Began = m.head
 		f.fold()
@@ -88,8 +92,18 @@ func (m *Machine) applyToFrame(call *Action, r *Record) (err error) {
 	return err
 }
 
+func (m *Machine) noteRootStep(source Source) {
+	m.Failure = ""
+	if source == SourceInput {
+		m.Requester = m.Run.By
+	}
+	if !m.Root.Cancelled {
+		m.Cancellation = nil
+	}
+}
+
 func (m *Machine) enter(call *Action, e *Entry) (err error) {
-	f := &Frame{Graph: e.Graph, Version: e.Version, Shared: e.Shared, Remember: e.Remember, caller: call}
+	f := &Frame{Graph: e.Graph, Version: e.Version, Shared: e.Shared, Remember: e.Remember, Undo: e.Undo, caller: call}
 	f.Memory.add(e.Memory)
 	if call != nil {
 		f.State = call.owner.State.Only(e.Shared)
@@ -124,6 +138,7 @@ func (f *Frame) advance(r *Record) (err error) {
 	f.State, err = f.State.Apply(r.Merged)
 	f.Step++
 	f.Backlog, f.Passed = r.Backlog, false
+	f.Unwinding, f.Cancelled = false, r.Source == SourceCancel || f.Cancelled && r.Source == ""
 	f.setTasks(r.Tasks)
 	return err
 }
@@ -208,17 +223,12 @@ func (m *Machine) applyToAction(a *Action, r *Record) error {
 		return a.end(m.head, r)
 	case r.Kind == KindAsk && r.Question != nil:
 		a.Outcome, a.Question = Paused, r.Question
-	case r.Kind == KindAnswer && a.Question != nil:
-		if a.Outcome, a.Value = Done, r.Value; a.Question.Failures == 0 {
-			a.Question = nil
-		}
-		for above := a.Above(); above != nil; above = above.Above() {
-			if above.Outcome == Paused {
-				above.Outcome = ""
-			}
-		}
+	case r.Kind == KindWait && r.Wait != nil:
+		a.open(m.head, r.Wait)
+	case r.Kind == KindSettle, r.Kind == KindAnswer && a.Question != nil:
+		return a.settle(m.head, r)
 	default:
-		return errors.New("the question is missing")
+		return errors.New("the question or wait is missing")
 	}
 	return nil
 }
@@ -229,16 +239,17 @@ func (a *Action) end(seq int64, r *Record) error {
 	}
 	a.Attempts++
 	a.Outcome, a.Error, a.Withdrawn, a.Handling = "", "", false, r.Handling
+	a.Woken, a.Raced, a.Wait = r.Woken, r.Raced, nil
 	switch r.Outcome {
 	case Done, Cached:
-		a.Outcome, a.Calls = Done, nil
+		a.Outcome, a.Calls, a.Tries = Done, nil, 0
 		a.Writes, a.Chose, a.Exit, a.Value = r.Ops, r.Chose, r.Exit, r.Value
 		a.remember(r.Memory)
 		if !a.IsTask() {
 			a.Ended = seq
 		}
 	case Paused, Held:
-		if r.Outcome == Paused {
+		if r.Outcome == Paused && r.Woken == 0 {
 			a.Outcome = Paused
 		}
 		for _, call := range a.Calls {
@@ -249,6 +260,12 @@ func (a *Action) end(seq int64, r *Record) error {
 		}
 	case Failed:
 		a.Outcome, a.Error = Failed, r.Error
+		if r.Wait == nil {
+			a.Tries = 0
+		} else {
+			a.Tries++
+			a.open(seq, r.Wait)
+		}
 	case Cancelled:
 	default:
 		return fmt.Errorf("unknown outcome %q", r.Outcome)

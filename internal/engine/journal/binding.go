@@ -17,7 +17,7 @@ func (l *Log) Binding(parent *Action, key Key, question []byte) string {
 	prefix := strings.TrimSuffix(Key{key.Kind, key.Name, key.Occurrence, key.Variant + "?"}.String(), "?")
 	for name, call := range parent.Calls {
 		binding, ok := strings.CutPrefix(name, prefix)
-		if !ok || call.Question == nil && call.Outcome != Done {
+		if !ok || call.Awaited() == nil && call.Outcome != Done {
 			continue
 		}
 		if earlier, n := parseBinding(binding); n > changes {

@@ -15,6 +15,8 @@ type entry struct {
 	size int
 	// reused are the calls that Reused names, found before the record drops them.
 	reused []*Action
+	// answered is the question that it closes, likewise.
+	answered *Question
 }
 
 func decode(stored store.Record) (*entry, error) {

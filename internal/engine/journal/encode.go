@@ -12,7 +12,7 @@ import (
 // Append appends the record's JSON to dst. The fields that every step writes are
 // encoded by hand, which is several times faster than encoding/json.
 func (r *Record) Append(dst []byte) ([]byte, error) {
-	dst = appendInt(dst, `{"v":`, Format)
+	dst = appendInt(dst, `{"v":`, r.format())
 	dst = appendText(dst, `,"t":`, string(r.Kind))
 	dst = appendText(dst, `,"at":`, r.At)
 	dst = appendInt(dst, `,"ts":`, r.Time)
@@ -44,7 +44,9 @@ func (r *Record) Append(dst []byte) ([]byte, error) {
 
 func (e *Extra) empty() bool {
 	return e.Run == nil && e.Nonce == "" && e.From == 0 && e.Enter == nil && e.Rewrite == nil && e.Question == nil &&
-		e.Error == "" && e.Exit == nil && e.Waiting == nil && e.Reused == nil && e.Handling == nil && e.Notes == nil && e.Memory == nil && e.Snapshot == nil
+		e.Error == "" && e.Exit == nil && e.Waiting == nil && e.Reused == nil && e.Handling == nil && e.Notes == nil && e.Memory == nil && e.Snapshot == nil &&
+		e.Wait == nil && e.Won == 0 && e.Lost == nil && !e.Raced && e.Woken == 0 && e.Taken == nil && e.Aside == nil && e.By == "" &&
+		e.Unwind == nil && e.Decisions == nil
 }
 
 func appendInt(dst []byte, name string, n int64) []byte {

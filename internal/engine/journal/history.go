@@ -125,6 +125,10 @@ func (r Reader) moments(ctx context.Context, last int64, scope Scope) (moments [
 type Attempt struct {
 	*Record
 	RunID string
+	// Who is the sender of an answer or a signal, or else the caller of the verb.
+	Who string
+	// Result is the value that a call ended with.
+	Result json.RawMessage
 	// Call is the zero Key for a task.
 	Call    Key
 	Address string
@@ -141,7 +145,7 @@ type Attempt struct {
 func (r Reader) Trace(ctx context.Context, head int64) iter.Seq2[Attempt, error] {
 	return func(yield func(Attempt, error) bool) {
 		err := r.forward(ctx, 1, head, func(m *Machine, a *Action, e *entry) bool {
-			if a == nil || e.Kind != KindEnd && e.Kind != KindAsk && e.Kind != KindAnswer {
+			if a == nil || e.Kind != KindEnd && e.Kind != KindAsk && e.Kind != KindAnswer && e.Kind != KindWait && e.Kind != KindSettle {
 				return true
 			}
 			for _, call := range e.reused {
@@ -163,6 +167,10 @@ func (m *Machine) attempt(a *Action, r *Record) Attempt {
 		attempt.Sent = a.Item
 	} else {
 		attempt.Call = ParseKey(a.Name)
+	}
+	attempt.Who, attempt.Result = m.Run.By, r.Value
+	if (r.Kind == KindAnswer || r.Kind == KindSettle) && a.Settled != nil {
+		attempt.Who, attempt.Result = a.Settled.By, a.Value
 	}
 	if above := a.Above(); above != nil {
 		attempt.Above = m.Address(above)

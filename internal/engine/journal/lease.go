@@ -235,13 +235,14 @@ func guard(call func() error) (err error) {
 func Lasting(err error) bool {
 	for _, known := range []error{
 		store.ErrLeaseLost, store.ErrConflict, store.ErrInvalid, store.ErrCorrupt, store.ErrNewerFormat, store.ErrClosed,
-		errStorePanicked,
+		store.ErrNotFound, store.ErrMailboxFull, store.ErrMailChanged, errStorePanicked,
 	} {
 		if errors.Is(err, known) {
 			return true
 		}
 	}
-	return false
+	_, refused := errors.AsType[*store.WaitError](err)
+	return refused
 }
 
 // backoff is a wait that doubles each time, up to a quarter of a second.

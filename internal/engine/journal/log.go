@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,8 +23,9 @@ const (
 // Log is a thread that is open for writing: it applies records to the machine
 // and queues them for the store. Its methods are safe for concurrent use.
 //
-// Only the goroutine that runs an action or a frame writes records about it, so
-// that goroutine may read its fields, apart from Calls and Memory, with no lock.
+// The goroutine that runs an action or a frame may read it with no lock, apart from
+// Calls, Memory, Woken and Lost. An action that is not running can be woken at any
+// moment, and is read only in [Log.Locked].
 type Log struct {
 	Machine *Machine
 
@@ -31,6 +33,7 @@ type Log struct {
 	stamp  string
 
 	mu      sync.Mutex
+	waits   Waits
 	scratch []byte
 	arena   []byte
 	needed  int64 // the last record that later work can depend on
@@ -38,13 +41,38 @@ type Log struct {
 	written bool
 }
 
-// NewLog opens a machine for writing. With no lease, nothing is stored.
-func NewLog(m *Machine, lease *Lease) *Log {
-	l := &Log{Machine: m}
+// NewLog opens a machine for writing. With no lease, nothing is stored. With rows, the
+// store has a mailbox, which is told of every wait that opens or closes.
+func NewLog(m *Machine, lease *Lease, rows bool) *Log {
+	l := &Log{Machine: m, waits: indexOf(m)}
 	if lease != nil {
-		l.writer, l.stamp = newWriter(lease), Random(8)
+		l.writer, l.stamp = newWriter(lease, rows), newStamp(rows)
 	}
 	return l
+}
+
+// Locked calls use with the log to itself, so that it can look at the machine and
+// write what follows from that in one go.
+func (l *Log) Locked(use func(Locked) error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return use(Locked{&l.waits, l})
+}
+
+// Locked is a log whose lock is held.
+type Locked struct {
+	*Waits
+	log *Log
+}
+
+// Write is [Log.Write].
+func (l Locked) Write(a *Action, r *Record) error { return l.log.write(a, r) }
+
+// Look is [Log.Locked] for reading.
+func (l *Log) Look(look func(*Waits)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	look(&l.waits)
 }
 
 // Stamp identifies the thread, together with its head, as this log leaves it.
@@ -53,11 +81,12 @@ func (l *Log) Stamp() string { return l.stamp }
 // Written reports whether any record has been written.
 func (l *Log) Written() bool { return l.written }
 
-// Call returns the call with the key beneath an action.
-func (l *Log) Call(parent *Action, key string) *Action {
+// Call returns the call with the key beneath an action, and its outcome at this moment.
+func (l *Log) Call(parent *Action, key string) (*Action, Outcome) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return parent.Call(key)
+	call := parent.Call(key)
+	return call, call.Outcome
 }
 
 // Recall is [Action.Recall] for use during a run.
@@ -96,13 +125,17 @@ func (l *Log) Write(a *Action, r *Record) error {
 func (l *Log) write(a *Action, r *Record) error {
 	m := l.Machine
 	l.written = true
-	if l.writer == nil {
-		return m.apply(m.head+1, a, r)
+	var change mailChange
+	if r.Kind == KindEnd && a != nil {
+		l.completeEnd(a, r, &change)
 	}
-	r.At = a.locator()
+	if l.writer == nil {
+		return l.apply(a, r, &change)
+	}
+	r.At = a.Locator()
 	data, err := l.encode(r)
 	if err == nil {
-		err = m.apply(m.head+1, a, r)
+		err = l.apply(a, r, &change)
 	}
 	if err != nil {
 		// The machine may be half changed, so nothing more can be trusted.
@@ -117,9 +150,67 @@ func (l *Log) write(a *Action, r *Record) error {
 		l.needed = m.head
 	}
 	m.weight += len(data)
-	l.writer.add(store.Record{Seq: m.head, Data: data}, nil)
+	l.writer.add(store.Record{Seq: m.head, Data: data}, nil, &change)
 	if r.Kind == KindStep && l.running.Status != "" {
 		return l.snapshotIfWorthIt()
+	}
+	return nil
+}
+
+// completeEnd adds to the end of an attempt what can be known only with the log locked.
+func (l *Log) completeEnd(a *Action, r *Record, change *mailChange) {
+	switch r.Outcome {
+	case Paused, Held, Failed:
+		r.Woken = max(r.Woken, a.wokenSince(r.Waiting))
+		if r.Outcome == Failed && (r.Wait != nil || r.Handling != nil) {
+			r.Woken = 0 // what comes next is the timer, or the handler
+		}
+		if r.Outcome == Failed {
+			r.Waiting = nil
+		}
+	case Done:
+		// A future wins its race in the very commit of its result, unless mail already has.
+		if race := l.waits.racing[a]; race != nil {
+			if _, until := race.Timer(); until == 0 || r.Time < until {
+				r.Raced, change.settle = true, []string{race.ID}
+			}
+		}
+	}
+}
+
+// apply applies a record, and notes the waits that it opens and closes.
+func (l *Log) apply(a *Action, r *Record, change *mailChange) error {
+	m := l.Machine
+	change.take = r.Taken
+	top, touches := l.waits.touchesWaits(a, r)
+	if !touches {
+		return m.apply(m.head+1, a, r)
+	}
+	before := m.openUnder(top)
+	if err := m.apply(m.head+1, a, r); err != nil {
+		return err
+	}
+	after := m.openUnder(top)
+	for closed := range before {
+		if !after[closed] {
+			wait := l.waits.remove(closed)
+			for i := range wait.Arms {
+				change.close = append(change.close, wait.armID(i))
+			}
+		}
+	}
+	for opened := range after {
+		if before[opened] {
+			continue
+		}
+		wait := l.waits.add(opened)
+		if HasRows(l.stamp) {
+			rows, err := m.rowsOf(opened, wait)
+			if err != nil {
+				return err
+			}
+			change.open = append(change.open, rows...)
+		}
 	}
 	return nil
 }
@@ -156,7 +247,7 @@ func (l *Log) snapshotIfWorthIt() error {
 	}
 	m.head++
 	m.origin, m.weight, l.running.Snapshot = m.head, len(data), m.head
-	l.writer.add(store.Record{Seq: m.head, Data: data}, new(l.running))
+	l.writer.add(store.Record{Seq: m.head, Data: data}, new(l.running), new(mailChange))
 	return nil
 }
 
@@ -171,20 +262,28 @@ func (m *Machine) tooLightFor(size int) bool {
 }
 
 // Branch takes the thread back to a checkpoint, given as [Reader.Checkpoint]
-// returned it, and begins a run. It must be the first thing written.
+// returned it, and begins a run. No checkpoint may have been written before it.
 func (l *Log) Branch(m *Machine, f *Frame, run *Run, time int64) error {
 	return l.jump(m, f.caller, &Record{Kind: KindBranch, Time: time, Extra: Extra{Run: run}})
 }
 
-// Rewind makes the thread what it was before its last run.
-func (l *Log) Rewind(ctx context.Context, time int64) error {
-	m, err := l.writer.lease.load(ctx, l.Machine.RunBegan-1, 0)
+// Rewind makes the thread what it was before its last run. It returns the letters which
+// that run had taken, and which go back into the mailbox.
+func (l *Log) Rewind(ctx context.Context, by string, time int64) ([]Letter, error) {
+	lease, last := l.writer.lease, l.Machine
+	m, err := lease.load(ctx, last.RunBegan-1, 0)
 	if errors.Is(err, errPruned) {
-		return fmt.Errorf("what came before the run has been pruned: %w", store.ErrNotFound)
+		return nil, fmt.Errorf("what came before the run has been pruned: %w", store.ErrNotFound)
 	} else if err != nil {
-		return err
+		return nil, err
 	}
-	return l.jump(m, nil, &Record{Kind: KindRewind, Time: time})
+	var letters []Letter
+	if lease.Info.LastMail > 0 {
+		if letters, err = lease.takenBy(ctx, last.Run.ID, last.RunBegan, last.head); err != nil {
+			return nil, err
+		}
+	}
+	return letters, cmp.Or(l.jump(m, nil, &Record{Kind: KindRewind, Time: time, Extra: Extra{By: by}}), l.Put(letters...))
 }
 
 func (l *Log) jump(m *Machine, call *Action, r *Record) error {
@@ -192,7 +291,11 @@ func (l *Log) jump(m *Machine, call *Action, r *Record) error {
 		r.Nonce = NewNonce()
 	}
 	m.head, l.Machine = l.Machine.head, m
-	return l.Write(call, r)
+	if err := l.Write(call, r); err != nil {
+		return err
+	}
+	l.waits = indexOf(m)
+	return l.replaceRows()
 }
 
 // NewNonce returns the random value that names the steps of a run or a branch.
@@ -211,7 +314,7 @@ func (l *Log) Start() (err error) {
 	if l.writer == nil {
 		return nil
 	}
-	if l.running, err = l.Machine.summary(l.stamp); err != nil {
+	if l.running, err = l.Machine.summary(l.stamp, &l.waits); err != nil {
 		return err
 	}
 	l.running.Status = StatusRunning
@@ -247,7 +350,7 @@ func (l *Log) Commit() error {
 		return l.writer.close(nil)
 	}
 	err := l.snapshotIfWorthIt()
-	summary, summaryErr := l.Machine.summary(l.stamp)
+	summary, summaryErr := l.Machine.summary(l.stamp, &l.waits)
 	if err = errors.Join(err, summaryErr); err != nil {
 		l.Discard()
 		return err

@@ -25,6 +25,13 @@ type Machine struct {
 	Ran bool `json:"ran,omitempty"`
 	// Failure is the error that the last run ended with.
 	Failure string `json:"failure,omitempty"`
+	// Requester is who gave the thread its last input.
+	Requester string  `json:"requester,omitempty"`
+	Parent    *Parent `json:"parent,omitempty"`
+	// Cancellation stays from when the thread is cancelled until it is given new work.
+	Cancellation *Letter `json:"cancellation,omitempty"`
+	// Aside are the latest signals that could not be decoded.
+	Aside []Aside `json:"aside,omitempty"`
 
 	head   int64 // the last record applied
 	origin int64 // the last record from which folding can start
@@ -46,6 +53,12 @@ type Frame struct {
 	plan.Backlog
 	// Passed is set once the step has stopped at its breakpoint.
 	Passed bool `json:"passed,omitempty"`
+
+	// Undo is as in [Entry]. A cancellation makes a frame Unwinding, and once its
+	// subgraphs are undone it is Cancelled, and runs its own undo nodes as usual steps.
+	Undo      bool `json:"undo,omitempty"`
+	Unwinding bool `json:"unwinding,omitempty"`
+	Cancelled bool `json:"cancelled,omitempty"`
 
 	// Checkpoint is the newest checkpoint, and Began the one that began the step.
 	Checkpoint Checkpoint `json:"checkpoint"`
@@ -74,6 +87,7 @@ type Checkpoint struct {
 	Branch int64  `json:"branch,omitempty"`
 	Source Source `json:"source,omitempty"`
 	Run    string `json:"run,omitempty"`
+	By     string `json:"by,omitempty"`
 	Time   int64  `json:"ts,omitempty"`
 }
 
@@ -104,6 +118,17 @@ type Action struct {
 	Question *Question `json:"question,omitempty"`
 	// Withdrawn hides the questions of a call that its parent no longer reaches.
 	Withdrawn bool `json:"withdrawn,omitempty"`
+	// Lost marks a future that lost a race and must not run again. Raced is as in [Extra].
+	Lost  bool `json:"lost,omitempty"`
+	Raced bool `json:"raced,omitempty"`
+	// Tries counts the failures of a durable retry that is under way.
+	Tries int32 `json:"tries,omitempty"`
+	// Wait is open, and Settled says how it or a question ended.
+	Wait    *Wait       `json:"wait,omitempty"`
+	Settled *Settlement `json:"settled,omitempty"`
+	// Woken is the last record that ended a wait at or beneath the action, until an
+	// attempt has seen that.
+	Woken int64 `json:"woken,omitempty"`
 
 	owner             *Frame
 	parent            *Action // nil for a task
@@ -124,7 +149,7 @@ func (m *Machine) Called() bool { return m.Root.Shared != nil }
 func (f *Frame) Caller() *Action { return f.caller }
 
 // Unfinished reports whether the frame has work left or a join half filled.
-func (f *Frame) Unfinished() bool { return len(f.Tasks) > 0 || len(f.Arrivals) > 0 }
+func (f *Frame) Unfinished() bool { return len(f.Tasks) > 0 || len(f.Arrivals) > 0 || f.Unwinding }
 
 // Begun reports whether any task of the step has been entered.
 func (f *Frame) Begun() bool {
@@ -157,10 +182,17 @@ func (a *Action) Call(key string) *Action {
 }
 
 // Children returns the action's calls in a stable order.
-func (a *Action) Children() []*Action {
-	return slices.SortedFunc(maps.Values(a.Calls), func(x, y *Action) int {
-		return ParseKey(x.Name).compare(ParseKey(y.Name))
-	})
+func (a *Action) Children() []*Action { return a.sortedCalls(func(*Action) bool { return true }) }
+
+// sortedCalls picks before it sorts, since a loop leaves thousands of finished calls.
+func (a *Action) sortedCalls(pick func(*Action) bool) (calls []*Action) {
+	for _, call := range a.Calls {
+		if pick(call) {
+			calls = append(calls, call)
+		}
+	}
+	slices.SortFunc(calls, func(x, y *Action) int { return ParseKey(x.Name).compare(ParseKey(y.Name)) })
+	return calls
 }
 
 // Task returns the task that the action is, or is inside.
@@ -267,3 +299,26 @@ func (a *Action) relink() error {
 	}
 	return a.Frame.relink(a)
 }
+
+// walk visits the frame's actions at every depth, in no order. It goes beneath one
+// only if visit returns true.
+func (f *Frame) walk(visit func(*Action) bool) {
+	for i := range f.Tasks {
+		f.Tasks[i].walk(visit)
+	}
+}
+
+func (a *Action) walk(visit func(*Action) bool) {
+	if !visit(a) {
+		return
+	}
+	if a.Frame != nil {
+		a.Frame.walk(visit)
+	}
+	for _, call := range a.Calls {
+		call.walk(visit)
+	}
+}
+
+// Index returns a task's place in its step.
+func (a *Action) Index() int { return a.index }

@@ -34,7 +34,11 @@ func (l *Lease) Prune(ctx context.Context, keep int) error {
 		if err != nil {
 			return err
 		}
-		if dependent := e.seq == oldest || e.jumps() && e.From < oldest; !dependent || e.Snapshot != nil {
+		if e.seq == oldest {
+			if e.Decisions, err = l.decisionsToKeep(ctx, oldest); err != nil {
+				return err
+			}
+		} else if !e.jumps() || e.From >= oldest || e.Snapshot != nil {
 			continue
 		}
 		if record.Data, err = l.withSnapshot(ctx, e); err != nil {
@@ -50,6 +54,24 @@ func (r Reader) withSnapshot(ctx context.Context, e *entry) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	record := Record{Kind: e.Kind, At: e.At, Time: e.Time, Source: e.Source, Extra: Extra{From: e.From, Snapshot: m}}
+	record := Record{Kind: e.Kind, At: e.At, Time: e.Time, Source: e.Source, Extra: Extra{From: e.From, Run: e.Run, By: e.By, Decisions: e.Decisions, Snapshot: m}}
 	return record.Append(nil)
+}
+
+// decisionsToKeep returns those up to a record that pruning must not lose: what people
+// answered, and all else that has a name to it. What it wrote to the state is dropped.
+func (r Reader) decisionsToKeep(ctx context.Context, last int64) (kept []Decision, err error) {
+	for decision, err := range r.Decisions(ctx, last) {
+		if err != nil {
+			return nil, err
+		}
+		if decision.Kind == string(store.MailSignal) {
+			decision.Value = nil
+		}
+		if decision.By != "" || decision.ID != "" {
+			decision.Ops = nil
+			kept = append(kept, decision)
+		}
+	}
+	return kept, nil
 }

@@ -218,6 +218,7 @@ func (r Reader) forward(ctx context.Context, first, head int64, visit func(*Mach
 				return err
 			}
 			e.findReused(m)
+			e.findAnswered(m)
 			a, err := m.fold(e)
 			if err != nil || !visit(m, a, e) {
 				return err

@@ -10,8 +10,9 @@ import (
 	"github.com/fermata/fermata/internal/engine/plan"
 )
 
-// Format is the version of the records that this package writes.
-const Format = 1
+// Format is the latest version of the records that this package reads. Each is
+// written with the lowest that it can have: see [Record.format].
+const Format = 2
 
 // Kind says what a record does.
 type Kind string
@@ -29,6 +30,11 @@ const (
 	KindBranch   Kind = "branch"   // the thread goes back to the checkpoint From
 	KindRewind   Kind = "rewind"   // the thread is again as it was at From
 	KindSnapshot Kind = "snapshot" // nothing changes
+
+	KindWait   Kind = "wait"   // a wait opens
+	KindSettle Kind = "settle" // a wait ends, or never had to open
+	KindCancel Kind = "cancel" // the thread is cancelled
+	KindAside  Kind = "aside"  // mail could not be used
 )
 
 // Source says what made a checkpoint.
@@ -43,6 +49,7 @@ const (
 	SourceReplay   Source = "replay"
 	SourceFork     Source = "fork"
 	SourceMigrate  Source = "migrate"
+	SourceCancel   Source = "cancel"
 )
 
 // Outcome is how an attempt ended.
@@ -113,6 +120,26 @@ type Extra struct {
 	// Memory is what a task remembers on behalf of a remote graph.
 	Memory Memories `json:"memory,omitempty"`
 
+	// Wait is what opens. On a failed attempt it is the timer of a durable retry.
+	Wait *Wait `json:"wait,omitempty"`
+	// Won is the arm that ends a wait, and Lost are the keys of the futures that lose.
+	Won  int      `json:"won,omitempty"`
+	Lost []string `json:"lost,omitempty"`
+	// Raced says that a future finished before its race's time was up.
+	Raced bool `json:"raced,omitempty"`
+	// Woken is a wake-up that came beneath an attempt too late for it. See [Action.Woken].
+	Woken int64 `json:"woken,omitempty"`
+	// Taken leaves the mailbox in the record's own commit. Aside was taken earlier, and
+	// has turned out not to decode.
+	Taken []Letter `json:"taken,omitempty"`
+	Aside *Aside   `json:"aside,omitempty"`
+	// By is who gave an answer.
+	By string `json:"by,omitempty"`
+	// Unwind locates the subgraphs that a cancellation must undo.
+	Unwind []string `json:"unwind,omitempty"`
+	// Decisions are those of the records that pruning has dropped before this one.
+	Decisions []Decision `json:"decisions,omitempty"`
+
 	// Snapshot is the machine after this record, which makes all earlier records
 	// unnecessary. Pruning adds one to a record of any kind.
 	Snapshot *Machine `json:"snapshot,omitempty"`
@@ -126,6 +153,16 @@ type Run struct {
 	Version int    `json:"version,omitempty"`
 	// Link lets telemetry tie the next run to this one.
 	Link string `json:"link,omitempty"`
+	// By is who called the verb.
+	By string `json:"by,omitempty"`
+	// Parent is set on the first run of a thread that Spawn made.
+	Parent *Parent `json:"parent,omitempty"`
+}
+
+// Parent is where a spawned thread reports its end.
+type Parent struct {
+	Thread string `json:"thread"`
+	Topic  string `json:"topic"`
 }
 
 // VerbEdit is the one verb that leaves a thread's failure standing.
@@ -142,6 +179,8 @@ type Entry struct {
 	Seed []delta.Op `json:"seed,omitempty"`
 	// Remember is the key under which the frame's state is recalled and kept.
 	Remember string `json:"remember,omitempty"`
+	// Undo means that the graph has work to do if its thread is cancelled.
+	Undo bool `json:"undo,omitempty"`
 	// Memory is what a caller on another server remembers for this thread.
 	Memory Memories `json:"memory,omitempty"`
 }
@@ -160,6 +199,10 @@ type Question struct {
 	Schema   json.RawMessage `json:"schema"`
 	Deadline int64           `json:"deadline,omitempty"` // like Record.Time
 	Default  json.RawMessage `json:"default,omitempty"`
+	Name     string          `json:"name,omitempty"`
+	// Audience are those who may answer, if not anyone, and Excluded those who may not.
+	Audience []string `json:"audience,omitempty"`
+	Excluded []string `json:"excluded,omitempty"`
 	// Rejected says why the answer before could not be used.
 	Rejected string `json:"rejected,omitempty"`
 	// Failures counts the calls that had failed, in the same function, before it was asked.
@@ -193,7 +236,8 @@ func (r *Record) isOrigin() bool { return r.Snapshot != nil || r.jumps() }
 // known reports whether this release has the kind. A later one may add more.
 func (k Kind) known() bool {
 	switch k {
-	case KindRun, KindStep, KindEdit, KindEnd, KindAsk, KindAnswer, KindBreak, KindFail, KindBranch, KindRewind, KindSnapshot:
+	case KindRun, KindStep, KindEdit, KindEnd, KindAsk, KindAnswer, KindBreak, KindFail, KindBranch, KindRewind, KindSnapshot,
+		KindWait, KindSettle, KindCancel, KindAside:
 		return true
 	default:
 		return false

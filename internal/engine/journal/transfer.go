@@ -8,9 +8,9 @@ import (
 	"github.com/fermata/fermata/store"
 )
 
-// Plant gives a new thread a whole journal, in one commit. It first checks that
+// Plant gives a new thread a whole journal and mailbox, in one commit. It first checks that
 // the records fold, so that damaged ones never reach the store.
-func (l *Lease) Plant(ctx context.Context, records []store.Record, metadata store.Metadata) error {
+func (l *Lease) Plant(ctx context.Context, records []store.Record, letters []Letter, metadata store.Metadata) error {
 	m := new(Machine)
 	if len(records) > 0 {
 		first := records[0].Seq
@@ -31,11 +31,16 @@ func (l *Lease) Plant(ctx context.Context, records []store.Record, metadata stor
 	if err := m.Root.checkPending(); err != nil {
 		return fmt.Errorf("%w: a write of the unfinished step: %w", store.ErrCorrupt, err)
 	}
-	summary, err := m.summary(Random(8))
+	_, rows := store.As[store.Mailbox](l.Store)
+	batch, err := m.wholeBatch(rows && !m.Called())
+	if err == nil && batch.Mail != nil {
+		batch.Mail.Put, err = mailOf(letters)
+	}
 	if err != nil {
 		return err
 	}
-	return l.append(store.Batch{Records: records, Summary: &summary, Metadata: metadata})
+	batch.Records, batch.Metadata = records, metadata
+	return l.append(batch)
 }
 
 // checkPending tries the writes that folding has not yet had to apply.

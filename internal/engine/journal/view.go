@@ -1,9 +1,11 @@
 package journal
 
 import (
+	"cmp"
 	"encoding/json"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/internal/engine/delta"
@@ -44,12 +46,12 @@ func (f *Frame) pending() []delta.Op {
 	return delta.Without(ops, f.Contested())
 }
 
-// Open iterates over the frame's open questions, at any depth.
+// Open iterates in task order over the frame's actions that wait, at any depth. See [Action.Awaited].
 func (f *Frame) Open() iter.Seq[*Action] {
 	return func(yield func(*Action) bool) { f.yieldOpen(yield) }
 }
 
-// Open iterates over the open questions beneath the action, at any depth.
+// Open is [Frame.Open] for the action and those beneath it.
 func (a *Action) Open() iter.Seq[*Action] {
 	return func(yield func(*Action) bool) { a.yieldOpen(yield) }
 }
@@ -65,14 +67,14 @@ func (f *Frame) yieldOpen(yield func(*Action) bool) bool {
 
 func (a *Action) yieldOpen(yield func(*Action) bool) bool {
 	switch {
-	case a.Outcome == Done || a.Withdrawn:
+	case a.hidesWaits():
 		return true
-	case a.Question != nil:
-		return yield(a)
+	case (a.Question != nil || a.Wait != nil) && !yield(a):
+		return false
 	case a.Frame != nil:
 		return a.Frame.yieldOpen(yield)
 	}
-	for _, call := range a.Children() {
+	for _, call := range a.sortedCalls(func(call *Action) bool { return !call.hidesWaits() }) {
 		if !call.yieldOpen(yield) {
 			return false
 		}
@@ -85,7 +87,7 @@ func (a *Action) Frames() (frames []*Frame) {
 	if a.Frame != nil {
 		return []*Frame{a.Frame}
 	}
-	for _, call := range a.Children() {
+	for _, call := range a.sortedCalls(func(call *Action) bool { return call.Frame != nil || call.Calls != nil }) {
 		frames = append(frames, call.Frames()...)
 	}
 	return frames
@@ -95,20 +97,32 @@ func (a *Action) Frames() (frames []*Frame) {
 type Interrupt struct {
 	Question
 	Path []Hop `json:"path"`
+	// Order puts the questions of a store's rows in task order.
+	Order string `json:"order,omitempty"`
 }
 
-// Interrupts describes open questions.
+// Interrupts describes the questions among open waits.
 func (m *Machine) Interrupts(open iter.Seq[*Action]) (interrupts []Interrupt) {
-	for ask := range open {
-		interrupt := Interrupt{*ask.Question, m.Path(ask)}
-		if len(interrupt.Within) > 0 {
-			// The last hop is the node that stands in for the remote graph.
-			interrupt.Path = append(interrupt.Path[:len(interrupt.Path)-1], interrupt.Within...)
-			interrupt.Within = nil
+	for a := range open {
+		for _, arm := range a.Awaited().Arms {
+			if arm.Question != nil {
+				interrupts = append(interrupts, m.interrupt(a, arm.Question))
+			}
 		}
-		interrupts = append(interrupts, interrupt)
 	}
 	return interrupts
+}
+
+func (m *Machine) interrupt(a *Action, q *Question) Interrupt {
+	interrupt := Interrupt{Question: *q, Path: m.Path(a)}
+	if len(q.Within) > 0 {
+		// The last hop is the node that stands in for the remote graph.
+		interrupt.Path = append(interrupt.Path[:len(interrupt.Path)-1], q.Within...)
+		interrupt.Within = nil
+	} else if q == a.Question {
+		interrupt.Name = ParseKey(a.Name).Name // the first release kept it only there
+	}
+	return interrupt
 }
 
 // ParseInterrupts reads the interrupts of a thread's summary.
@@ -116,16 +130,18 @@ func ParseInterrupts(summary store.Summary) (interrupts []Interrupt, err error) 
 	if len(summary.Interrupts) > 0 {
 		err = json.Unmarshal(summary.Interrupts, &interrupts)
 	}
+	slices.SortStableFunc(interrupts, func(x, y Interrupt) int { return cmp.Compare(x.Order, y.Order) })
 	return interrupts, err
 }
 
 // The values of a summary's status.
 const (
-	StatusDone    = "done"
-	StatusRunning = "running"
-	StatusPaused  = "paused"
-	StatusFailed  = "failed"
-	StatusStopped = "stopped"
+	StatusDone      = "done"
+	StatusRunning   = "running"
+	StatusPaused    = "paused"
+	StatusFailed    = "failed"
+	StatusStopped   = "stopped"
+	StatusCancelled = "cancelled"
 )
 
 // Status says how the frame stands when nothing is running.
@@ -136,25 +152,45 @@ func (m *Machine) Status(f *Frame) store.Status {
 	for range f.Open() {
 		return StatusPaused
 	}
-	if f.Unfinished() {
+	switch {
+	case f.Unfinished():
 		return StatusStopped
+	case f.Cancelled:
+		return StatusCancelled
+	default:
+		return StatusDone
 	}
-	return StatusDone
 }
 
-func (m *Machine) summary(stamp string) (store.Summary, error) {
-	summary := store.Summary{Graph: m.Root.Graph, Status: m.Status(&m.Root), Snapshot: m.origin, Stamp: stamp}
-	interrupts := m.Interrupts(m.Root.Open())
-	if len(interrupts) == 0 {
+// summary describes the thread to its store. The questions go into it only if they
+// are not kept as rows.
+func (m *Machine) summary(stamp string, waits *Waits) (summary store.Summary, err error) {
+	summary = store.Summary{Graph: m.Root.Graph, Status: m.Status(&m.Root), Snapshot: m.origin, Stamp: stamp}
+	if !m.Called() {
+		summary.Deadline = Time(waits.Next(0))
+	}
+	if HasRows(stamp) || waits.Len() == 0 {
 		return summary, nil
 	}
-	for _, interrupt := range interrupts {
-		deadline := Time(interrupt.Deadline)
-		if interrupt.Deadline != 0 && !m.Called() && (summary.Deadline.IsZero() || deadline.Before(summary.Deadline)) {
-			summary.Deadline = deadline
-		}
+	if interrupts := m.Interrupts(m.Root.Open()); interrupts != nil {
+		summary.Interrupts, err = codec.Encode(nil, interrupts)
 	}
-	var err error
-	summary.Interrupts, err = codec.Encode(nil, interrupts)
 	return summary, err
+}
+
+// A stamp is hex digits, after one of these if its writer kept the thread's waits as
+// rows of a mailbox. The first release did not, nor does a writer that cannot see it.
+const (
+	stampRows      = "m"
+	stampListening = "ml" // there are also rows for the topics that start a finished thread
+)
+
+// HasRows reports whether the mailbox has the waits of the thread with this stamp.
+func HasRows(stamp string) bool { return strings.HasPrefix(stamp, stampRows) }
+
+func newStamp(rows bool) string {
+	if rows {
+		return stampRows + Random(8)
+	}
+	return Random(8)
 }

@@ -3,6 +3,7 @@ package journal
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,27 +21,32 @@ const (
 // theirs written takes everyone's along, so concurrent tasks share commits.
 type writer struct {
 	lease *Lease
+	rows  bool // the store has a mailbox, and this writer keeps its rows
 
-	mu      sync.Mutex
-	idle    sync.Cond // signalled when a write ends
-	queue   store.Batch
-	bytes   int
-	queued  int64 // the last record queued
-	durable int64 // the last record written
-	writing bool
-	timer   *time.Timer
-	timed   bool  // the timer is running
-	err     error // once a write fails, so does every later one
+	mu    sync.Mutex
+	idle  sync.Cond // signalled when a write ends
+	queue store.Batch
+	// opening are the rows that the queue opens, which one that it closes again leaves.
+	opening map[string]store.Wait
+	// mailQueued and mailDurable count changes to the mailbox, which may come with no record.
+	mailQueued, mailDurable int
+	bytes                   int
+	queued                  int64 // the last record queued
+	durable                 int64 // the last record written
+	writing                 bool
+	timer                   *time.Timer
+	timed                   bool  // the timer is running
+	err                     error // once a write fails, so does every later one
 }
 
-func newWriter(lease *Lease) *writer {
-	w := &writer{lease: lease, queued: lease.Info.Head, durable: lease.Info.Head}
+func newWriter(lease *Lease, rows bool) *writer {
+	w := &writer{lease: lease, rows: rows, queued: lease.Info.Head, durable: lease.Info.Head}
 	w.idle.L = &w.mu
 	return w
 }
 
-// add queues a record, and with it a new summary unless that is nil.
-func (w *writer) add(record store.Record, summary *store.Summary) {
+// add queues a record with what it does to the mailbox, and a new summary unless that is nil.
+func (w *writer) add(record store.Record, summary *store.Summary, change *mailChange) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.queue.Records = append(w.queue.Records, record)
@@ -48,6 +54,72 @@ func (w *writer) add(record store.Record, summary *store.Summary) {
 	if summary != nil {
 		w.queue.Summary = summary
 	}
+	w.addMailLocked(change)
+}
+
+func (w *writer) addMail(change *mailChange) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.addMailLocked(change)
+}
+
+func (w *writer) addMailLocked(change *mailChange) {
+	if len(change.take)+len(change.close)+len(change.open)+len(change.settle) == 0 {
+		return
+	}
+	mail := w.mailLocked()
+	for _, letter := range change.take {
+		mail.Take = append(mail.Take, letter.Seq)
+	}
+	mail.Close, mail.Settle = append(mail.Close, change.close...), append(mail.Settle, change.settle...)
+	for _, id := range change.close {
+		delete(w.opening, id)
+	}
+	for _, row := range change.open {
+		if w.opening == nil {
+			w.opening = map[string]store.Wait{}
+		}
+		w.opening[row.ID] = row
+	}
+}
+
+func (w *writer) changeMail(change func(*store.MailChange)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change(w.mailLocked())
+}
+
+func (w *writer) mailLocked() *store.MailChange {
+	if w.queue.Mail == nil {
+		w.queue.Mail = new(store.MailChange)
+	}
+	w.mailQueued++
+	return w.queue.Mail
+}
+
+// flushMail returns once the changes to the mailbox so far are durable.
+func (w *writer) flushMail() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for needed := w.mailQueued; w.err == nil && w.mailDurable < needed; {
+		w.writeOrWait()
+	}
+	return w.err
+}
+
+// takeQueue empties the queue into a batch.
+func (w *writer) takeQueue() store.Batch {
+	batch := w.queue
+	switch {
+	case !w.rows:
+		batch.Mail = nil
+	case batch.Mail != nil:
+		batch.Mail.Open = slices.Collect(maps.Values(w.opening))
+	case batch.Summary != nil:
+		batch.Mail = new(store.MailChange) // without one, the store would drop the rows
+	}
+	w.queue, w.opening, w.bytes = store.Batch{}, nil, 0
+	return batch
 }
 
 // describe sets the summary that goes with the next write.
@@ -84,13 +156,17 @@ func (w *writer) flush(seq int64) error {
 
 func (w *writer) flushLocked(seq int64) error {
 	for w.err == nil && w.durable < seq {
-		if w.writing {
-			w.idle.Wait()
-		} else {
-			w.write()
-		}
+		w.writeOrWait()
 	}
 	return w.err
+}
+
+func (w *writer) writeOrWait() {
+	if w.writing {
+		w.idle.Wait()
+	} else {
+		w.write()
+	}
 }
 
 // flushSoon has the queue written behind the caller's back, and makes the caller
@@ -120,13 +196,13 @@ func (w *writer) flushBehind() {
 
 // write sends the queue to the store, without the lock while it does.
 func (w *writer) write() {
-	batch, last := w.queue, w.queued
-	w.queue, w.bytes, w.writing = store.Batch{}, 0, true
+	batch, last, lastMail := w.takeQueue(), w.queued, w.mailQueued
+	w.writing = true
 	w.mu.Unlock()
 	err := w.lease.append(batch)
 	w.mu.Lock()
 	if w.writing = false; err == nil {
-		w.durable = last
+		w.durable, w.mailDurable = last, lastMail
 	} else {
 		w.err = fmt.Errorf("writing to the store: %w", err)
 		w.lease.cancel(w.err)

@@ -20,6 +20,9 @@ type Control struct {
 	From *int64
 	// Hold writes what the verb brings, and runs no node.
 	Hold bool
+	// Reserve makes Accept close its questions, but leave the answers to the Resume that
+	// has this run ID. store.Mailbox.Withdraw takes them back.
+	Reserve string
 	// Entry, if not nil, is what Run starts from in place of its input.
 	Entry *Entry
 }

@@ -93,10 +93,12 @@ type Question struct {
 	Value  json.RawMessage
 	Schema json.RawMessage
 	// Within is the question's path in the remote graph.
-	Within   []journal.Hop
-	Deadline time.Time
-	Default  json.RawMessage
-	Rejected string
+	Within             []journal.Hop
+	Deadline           time.Time
+	Default            json.RawMessage
+	Rejected           string
+	Name               string
+	Audience, Excluded []string
 }
 
 // CallerKey is the context key under which a node's context gives its [Caller].

@@ -1,0 +1,82 @@
+package fermata
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/store"
+)
+
+// drain takes the signals that are on a topic, and calls decoded after each that decodes.
+func drain(ctx context.Context, topic arm, decoded func()) error {
+	if topic.invalid != nil {
+		return topic.invalid
+	}
+	c, err := beginCall(ctx, journal.CallDrain, topic.topic)
+	if err != nil {
+		return err
+	}
+	defer c.release()
+	g := c.graph()
+	call, outcome := c.action()
+	var taken []letter
+	switch {
+	case outcome == journal.Done:
+	case c.cancelled(call):
+		return ErrCancelled
+	case g.mail.box == nil:
+		return ErrNoMailbox
+	default:
+		if taken, err = g.takeAll(ctx, call, topic.topic); err != nil {
+			return c.from.fail(err)
+		}
+	}
+	var values []json.RawMessage
+	if err := json.Unmarshal(call.Value, &values); err != nil {
+		return c.from.fail(fmt.Errorf("%w: the signals of %q: %w", store.ErrCorrupt, topic.topic, err))
+	}
+	for i, value := range values {
+		err := topic.decode(value)
+		if err == nil {
+			decoded()
+		} else if taken != nil {
+			aside := journal.Aside{Topic: topic.topic, Value: value, By: taken[i].By, Sent: taken[i].Sent, Error: errorText(err)}
+			if err := g.log.Write(nil, &journal.Record{Kind: journal.KindAside, Time: g.now(), Extra: journal.Extra{Aside: &aside}}); err != nil {
+				return c.from.fail(err)
+			}
+		}
+	}
+	return nil
+}
+
+// takeAll records that a call has taken the signals on a topic that no wait has won.
+func (r *run) takeAll(ctx context.Context, call *journal.Action, topic string) (taken []letter, err error) {
+	r.mail.mu.Lock()
+	defer r.mail.mu.Unlock()
+	var contested bool
+	r.log.Look(func(w *journal.Waits) { contested = w.Awaits(topic) })
+	if contested {
+		err = r.refreshMail(ctx)
+	} else {
+		err = r.readMail(ctx, false)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.mail.unread = slices.DeleteFunc(r.mail.unread, func(l letter) bool {
+		free := l.Kind == store.MailSignal && l.Topic == topic && (l.Wait == "" || !contested)
+		if free {
+			taken, r.mail.tookSignal = append(taken, l), true
+		}
+		return free
+	})
+	record := journal.Record{Kind: journal.KindSettle, Time: r.now(), Extra: journal.Extra{Taken: taken}}
+	if taken == nil {
+		// So a thread that is never sent a signal stays in the first format.
+		record.Kind, record.Outcome, record.Value = journal.KindEnd, journal.Done, json.RawMessage("[]")
+	}
+	return taken, r.log.Write(call, &record)
+}
