@@ -64,6 +64,17 @@ func (e *OverflowError) Unwrap() error { return e.Err }
 // [Fallback], it is enough that one of the models may recover.
 func Temporary(err error) bool { return len(temporary(err)) > 0 }
 
+// RetryAfter returns how long the provider asked to be left alone, or zero, for use as
+// [fermata.Retry.After]. For the error of a [Fallback], that is until the first of the models may recover.
+func RetryAfter(err error) (delay time.Duration) {
+	for i, e := range temporary(err) {
+		if i == 0 || e.RetryAfter < delay {
+			delay = e.RetryAfter
+		}
+	}
+	return delay
+}
+
 // temporary returns the errors in err's tree that a later attempt may not meet.
 func temporary(err error) (found []*Error) {
 	switch err := err.(type) { //nolint:errorlint // errors.As would stop at the first

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/fermata/fermata/llm"
 )
@@ -15,5 +16,20 @@ func TestAFallbackMayRecoverIfOneOfItsModelsMay(t *testing.T) {
 	}
 	if err := errors.Join(noCredit, &llm.Error{Status: 400}); llm.Temporary(err) || llm.Temporary(nil) {
 		t.Errorf("%v or nil is temporary", err)
+	}
+}
+
+func TestRetryAfterWaitsForTheFirstModelThatMayRecover(t *testing.T) {
+	limited := func(d time.Duration) error { return &llm.Error{Status: 429, RetryAfter: d} }
+	noCredit := &llm.Error{Status: 429, Permanent: true, RetryAfter: time.Second}
+	for err, want := range map[error]time.Duration{
+		fmt.Errorf("node: %w", limited(time.Hour)):                      time.Hour,
+		errors.Join(limited(time.Hour), noCredit, limited(time.Minute)): time.Minute,
+		errors.Join(limited(time.Hour), &llm.Error{Status: 503}):        0,
+		errors.New("other"): 0,
+	} {
+		if got := llm.RetryAfter(err); got != want {
+			t.Errorf("%v gave %v, want %v", err, got, want)
+		}
 	}
 }

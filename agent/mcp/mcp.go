@@ -110,13 +110,15 @@ func (c *Client) request(ctx context.Context, send func(context.Context, *sessio
 		x := new(exchange)
 		err = send(context.WithValue(ctx, exchangeKey{}, x), s, x)
 		if err == nil || ctx.Err() != nil {
+			s.unavailable.Store(false)
 			return err
 		}
-		ended, untouched := x.judge(err)
-		if ended {
+		fault := x.fault(err)
+		again := s.unavailable.Swap(fault == faultUnavailable)
+		if fault == faultBroken || fault == faultStale || fault == faultUnavailable && again {
 			s.retire()
 		}
-		if !ended || !untouched || renewed {
+		if fault != faultStale || renewed {
 			return err
 		}
 	}

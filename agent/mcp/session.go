@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -17,6 +18,8 @@ type session struct {
 	// retired ends when no more calls are to be made here.
 	retired context.Context
 	retire  context.CancelFunc
+	// unavailable says that the last request met [faultUnavailable]. A second in a row ends the session.
+	unavailable atomic.Bool
 	// live holds the calls in flight, to tell which of them an older server's question is about.
 	live *liveCalls
 

@@ -137,6 +137,32 @@ func TestACallThatMayHaveRunIsNotSentAgain(t *testing.T) {
 	}
 }
 
+func TestASessionOutlivesARateLimitButNotRepeatedUnavailability(t *testing.T) {
+	s := newSite(t)
+	s.deploy(t, false, func(_ context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		return says(req.Session.ID()), nil
+	}, named("t"))
+	tool := toolsOf(t, s.config)[0]
+	sessionAfter := func(faults ...int) string {
+		for _, code := range faults {
+			s.fault.Store(status(code, ""))
+			_, _ = tool.Run(t.Context(), llm.ToolCall{})
+		}
+		got, err := tool.Run(t.Context(), llm.ToolCall{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return got.Text
+	}
+	first := sessionAfter()
+	if sessionAfter(429, 429) != first || sessionAfter(503) != first || sessionAfter(503) != first {
+		t.Error("a fault that passed has cost the session")
+	}
+	if sessionAfter(503, 503) == first {
+		t.Error("the session was kept")
+	}
+}
+
 func TestCallsKeepTheirHeadersWhileToolsAreListed(t *testing.T) {
 	s := newSite(t)
 	s.deploy(t, true, ownName, withHeader("Region"))

@@ -61,21 +61,42 @@ func outdated(err error) bool {
 	return ok && (e.Code == sdk.CodeHeaderMismatch || e.Code == sdk.CodeUnsupportedProtocolVersion)
 }
 
-// judge says of a request that failed whether its session has ended, and whether the server surely did not act on it.
-func (x *exchange) judge(err error) (ended, untouched bool) {
+// fault is what a failed request says of its session.
+type fault int
+
+const (
+	// faultPassing leaves the session whole, with all that the server keeps there.
+	faultPassing fault = iota
+	// faultUnavailable usually passes too, but is how some servers answer for a session that they have lost.
+	faultUnavailable
+	// faultBroken ends the session, and the server may have acted on the request.
+	faultBroken
+	// faultStale says that the session had ended before the server took the request.
+	faultStale
+)
+
+func (x *exchange) fault(err error) fault {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	switch x.status {
 	// The protocol has a 404 for a session that the server has ended, and many servers give a 400.
 	case http.StatusNotFound, http.StatusBadRequest, http.StatusGone:
-		return true, true
-	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout, statusUnreachable:
-		return false, false // the session may outlive it, with all that the server keeps there
+		return faultStale
+	case http.StatusBadGateway, http.StatusServiceUnavailable:
+		return faultUnavailable
+	case http.StatusTooManyRequests, http.StatusGatewayTimeout, statusUnreachable:
+		return faultPassing
 	}
-	if _, answered := errors.AsType[*jsonrpc.Error](err); answered && x.status < http.StatusMultipleChoices && !outdated(err) {
-		return false, false // the server is there, and has refused to list its tools
+	_, answered := errors.AsType[*jsonrpc.Error](err)
+	switch {
+	case outdated(err):
+		return faultStale
+	case answered && x.status < http.StatusMultipleChoices:
+		return faultPassing // the server is there, and has refused to list its tools
+	case x.written:
+		return faultBroken
 	}
-	return true, !x.written || outdated(err)
+	return faultStale
 }
 
 // statusUnreachable stands for the status of a request that got no response.

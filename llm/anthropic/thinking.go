@@ -11,12 +11,15 @@ import (
 	"github.com/fermata/fermata/llm/internal/adapt"
 )
 
-// thinkingOptions lets a request pass whose thinking blocks no longer fit it.
+// thinkingOptions lets a request pass whose thinking no longer fits it.
 //
 // A block is bound to the instructions, tools and messages that came before it, and
 // by default the API refuses the request if any has changed: after a trim, a summary
 // or a handoff. This asks it to drop such blocks instead, and to keep the rest.
 func (c Config) thinkingOptions(params sdk.MessageNewParams, rules adapt.Rules) []option.RequestOption {
+	if rules.Has(adapt.NoThinking) {
+		return []option.RequestOption{option.WithJSONDel("thinking")}
+	}
 	if !slices.ContainsFunc(params.Messages, hasThinking) {
 		return nil
 	}

@@ -2,6 +2,7 @@ package openai
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"strings"
@@ -145,7 +146,7 @@ func (m *Model) reasoningFields(reply llm.Message, rules adapt.Rules) map[string
 	}
 	fields := map[string]any{}
 	if rules.Has(adapt.ReasoningOnEveryReply) {
-		fields[reasoningContent] = thought.String()
+		fields[reasoningContent] = cmp.Or(thought.String(), " ") // some models refuse an empty one
 	}
 	if rules.Has(adapt.NoForeignFields) {
 		return fields
@@ -157,7 +158,7 @@ func (m *Model) reasoningFields(reply llm.Message, rules adapt.Rules) map[string
 		}
 	}
 	switch {
-	case own.ReasoningContent:
+	case own.ReasoningContent && thought.Len() > 0:
 		fields[reasoningContent] = thought.String()
 	case own.Origin != "" && len(fields) == 0 && thought.Len() > 0 && rules.Has(adapt.ReasoningInTemplate):
 		fields[reasoningPlain] = thought.String()

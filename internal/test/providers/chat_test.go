@@ -206,7 +206,8 @@ func serveDeepSeek(x *exchange) {
 	}
 	x.refuseIf(x.body.child("response_format").has("json_schema"), "This response_format type is unavailable now")
 	for _, m := range x.replies() {
-		thought, lost := m.text("reasoning_content"), !m.has("reasoning_content")
+		thought := m.text("reasoning_content")
+		lost := thought == ""
 		for _, call := range m.list("tool_calls") {
 			if serial, own := strings.CutPrefix(call.text("id"), "call_00_"); own {
 				lost = lost || thought != "Thought "+serial+"."

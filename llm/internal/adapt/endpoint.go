@@ -39,7 +39,7 @@ func (e *Endpoint) Ask(api Rules, send func(Rules) (llm.Message, error)) (llm.Me
 	for rules := known; ; {
 		reply, err := send(rules)
 		if err == nil {
-			e.rules.Or(uint64(rules &^ known &^ NoReplay)) // NoReplay is about one conversation
+			e.rules.Or(uint64(rules &^ known &^ ofOneConversation))
 			return reply, nil
 		}
 		missing := demanded(err) &^ rules

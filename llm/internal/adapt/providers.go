@@ -29,6 +29,8 @@ const (
 	ThinksUnasked
 	// NoReplay: the signed reasoning and other provider's data in this conversation are refused.
 	NoReplay
+	// NoThinking: the model cannot think in the middle of a turn that began without its thinking.
+	NoThinking
 
 	// PlainIDs: a call's ID is unique in the conversation, and has only letters, digits, _ and -.
 	PlainIDs
@@ -83,6 +85,9 @@ const (
 	NoOutputSchema
 )
 
+// ofOneConversation are the rules that say nothing of the next request to the same model.
+const ofOneConversation = NoReplay | NoThinking
+
 // The rules of each API, whoever serves it.
 const (
 	ChatCompletions = TextResults
@@ -123,6 +128,7 @@ var differences = []difference{
 	{model: match(`claude`), rules: Messages &^ ClosedOutput}, // through a server that speaks Chat Completions
 	{refusal: match(`must define .?tools|toolConfig field must be defined|without .?tools=`), rules: CallsNeedTools},
 	{refusal: match(`signature.? in .?thinking|thinking.? blocks?.* cannot be modified|redacted_thinking|block_binding|thinking-binding|srvtoolu_`), rules: NoReplay},
+	{refusal: match(`must start with a thinking block`), rules: NoThinking | NoReplay}, // with a fixed budget for thinking
 
 	// Gemini
 	{
@@ -139,7 +145,7 @@ var differences = []difference{
 	{
 		host:    match(`(^|\.)deepseek\.`),
 		model:   match(`^deepseek-(chat|reasoner|flash|v[4-9])`),
-		refusal: match(`reasoning_content.*(passed back|is missing)|missing .?reasoning_content`),
+		refusal: match(`reasoning.content.*(passed back|is missing)|missing .?reasoning_content`),
 		rules:   ReasoningOnEveryReply | NoReplyLast,
 	},
 	{host: match(`(^|\.)deepseek\.`), model: match(`^deepseek-(chat|reasoner|flash|v[4-9])`), rules: NoOutputSchema | NoPDFs | NoAudio},
