@@ -34,11 +34,10 @@ func openWith(t *testing.T, f stores.Fixture, config storeurl.Config) storeurl.S
 func makeFirstRelease(t *testing.T, f stores.Fixture) {
 	t.Helper()
 	script := "CREATE TABLE fermata_migrations (version integer PRIMARY KEY); INSERT INTO fermata_migrations VALUES (1), (2);"
-	for _, name := range []string{"001_threads.sql", "002_items.sql"} {
-		step, err := os.ReadFile(f.Name + "/migrations/" + name)
-		must(t, err)
-		script += string(step)
-	}
+	threads, err1 := os.ReadFile(f.Name + "/migrations/001_threads.sql")
+	items, err2 := os.ReadFile(f.Name + "/migrations/002_items.sql")
+	must(t, errors.Join(err1, err2))
+	script += string(threads) + string(items)
 	instant, blob := "5000000", "x'%x'"
 	if f.Name == "postgres" {
 		instant, blob = "to_timestamp(5)", `'\x%x'`

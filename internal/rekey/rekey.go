@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/fermata/fermata/internal/seal"
 	"github.com/fermata/fermata/store"
@@ -145,7 +146,7 @@ type page struct {
 
 func (p *pass) read(ctx context.Context, c column, after []any) (found page, err error) {
 	prefix := p.keys.Prefix()
-	rows, err := p.db.QueryContext(ctx, p.db.sql(c.page()), append(after[:len(after):len(after)], prefix, len(prefix))...)
+	rows, err := p.db.QueryContext(ctx, p.db.sql(c.page()), append(slices.Clip(after), prefix, len(prefix))...)
 	if err != nil {
 		return found, err
 	}
@@ -173,7 +174,7 @@ func (p *pass) read(ctx context.Context, c column, after []any) (found page, err
 			p.damaged, p.firstDamage = p.damaged+1, cmp.Or(p.firstDamage, fmt.Errorf("%s, at %q: %w", c.what, place[1:], err))
 			continue
 		}
-		found.swaps, size = append(found.swaps, append(cursor, stored, p.keys.Seal(plain, place...))), size+len(stored)
+		found.swaps, size = append(found.swaps, slices.Concat(cursor, []any{stored, p.keys.Seal(plain, place...)})), size+len(stored)
 	}
 	return found, rows.Err()
 }

@@ -59,7 +59,11 @@ func (s *Store) Append(ctx context.Context, lease store.Lease, batch store.Batch
 		return err
 	}
 	chunks := chunk.Sealer{Keys: s.keys, Thread: lease.Thread}.Seal(chunk.Pack(batch.Records))
-	return contract.Fail(lease.Thread, s.writeData(ctx, func(ctx context.Context) error {
+	size := 0
+	for _, c := range chunks {
+		size += len(c.Data)
+	}
+	return contract.Fail(lease.Thread, s.writeData(ctx, size, func(ctx context.Context) error {
 		if applied, err := s.apply(ctx, lease, batch, chunks); applied || err != nil {
 			return err
 		}

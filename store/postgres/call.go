@@ -17,6 +17,8 @@ import (
 const (
 	// briefTimeout outlasts a wait for a row that a frozen process has locked.
 	briefTimeout = 45 * time.Second
+	// timePerByte allows for a link of 100 KB a second.
+	timePerByte = 10 * time.Microsecond
 	// longTimeout is for a call whose work grows with the data.
 	longTimeout = 10 * time.Minute
 	// suspectAfter is how long a call that times out must have waited to put the pool's

@@ -45,7 +45,7 @@ func (s *Store) PutItem(ctx context.Context, put store.ItemPut) error {
 	}
 	ttl := pgtype.Int8{Int64: put.TTL.Microseconds(), Valid: put.TTL > 0}
 	text, sealed := name.Columns(s.keys, put.Value)
-	return name.Fail(s.writeData(ctx, func(ctx context.Context) error {
+	return name.Fail(s.writeData(ctx, len(put.Value), func(ctx context.Context) error {
 		// The sweep waits for nobody and is a statement of its own, so it cannot deadlock.
 		_, err := s.pool.Exec(ctx, s.sql(`
 			DELETE FROM fermata_items USING `+unsynced+`

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -31,9 +32,10 @@ func (r register) Note(ctx context.Context, stamp seal.Stamp) error {
 }
 
 // writeData is write for work that may store what users wrote, and so may use a key.
-func (s *Store) writeData(ctx context.Context, work func(context.Context) error) error {
+// It has longer for more bytes.
+func (s *Store) writeData(ctx context.Context, bytes int, work func(context.Context) error) error {
 	if err := s.keys.Prepare(ctx); err != nil {
 		return err
 	}
-	return s.write(ctx, work)
+	return s.writeWithin(ctx, briefTimeout+time.Duration(bytes)*timePerByte, work)
 }

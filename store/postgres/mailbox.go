@@ -21,8 +21,12 @@ func (s *Store) Post(ctx context.Context, thread string, entries ...store.Mail) 
 	if err := contract.CheckPost(thread, entries); err != nil {
 		return err
 	}
+	size := 0
+	for _, mail := range entries {
+		size += len(mail.Data)
+	}
 	var diff mailbox.Diff
-	err := s.writeData(ctx, func(ctx context.Context) error {
+	err := s.writeData(ctx, size, func(ctx context.Context) error {
 		return s.transact(ctx, func(t *tx) (err error) {
 			j := t.lock(lockOrCreate, thread)
 			if diff, err = mailbox.Post(j.pick, entries); err != nil {

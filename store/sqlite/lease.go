@@ -93,10 +93,14 @@ type journal struct {
 
 func (s *Store) openJournal(tx *statements, thread string) (journal, error) {
 	j := journal{tx: tx, id: thread, keys: s.keys}
-	err := tx.row("SELECT key, "+headColumn+", token, created IS NOT NULL, "+mailbox.TallyColumns+" FROM fermata_threads WHERE id = ?", thread).
-		Scan(append([]any{&j.key, &j.head, &j.token, &j.exists}, j.tally.Fields()...)...)
+	var hasMailbox bool
+	err := tx.row("SELECT key, "+headColumn+", token, created IS NOT NULL, last_mail + waits > 0 FROM fermata_threads WHERE id = ?", thread).
+		Scan(&j.key, &j.head, &j.token, &j.exists, &hasMailbox)
 	if errors.Is(err, sql.ErrNoRows) {
 		return j, nil
+	}
+	if hasMailbox { // most threads have none, and the driver is slow to read a column
+		err = tx.row("SELECT "+mailbox.TallyColumns+" FROM fermata_threads WHERE key = ?", j.key).Scan(j.tally.Fields()...)
 	}
 	return j, err
 }
