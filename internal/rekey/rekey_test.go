@@ -148,16 +148,39 @@ func TestRotationKilledUnderLoadLosesNothing(t *testing.T) {
 	})
 }
 
-// tamper runs SQL on a store's own tables.
-func tamper(t *testing.T, s store.Store, statement string) {
+// tamper runs SQL on a store's own tables, in a transaction that is left to commit.
+func tamper(t *testing.T, s store.Store, statement string) (commit func() error) {
 	t.Helper()
-	var err error
 	if pg, ok := s.(*postgres.Store); ok {
-		_, err = pg.Pool().Exec(t.Context(), strings.ReplaceAll(statement, "fermata_", pg.Schema()+".fermata_"))
-	} else {
-		_, err = s.(*sqlite.Store).DB().ExecContext(t.Context(), statement)
+		tx, err := pg.Pool().Begin(t.Context())
+		must(t, err)
+		_, err = tx.Exec(t.Context(), strings.ReplaceAll(statement, "fermata_", pg.Schema()+".fermata_"))
+		must(t, err)
+		return func() error { return tx.Commit(t.Context()) }
 	}
+	tx, err := s.(*sqlite.Store).DB().BeginTx(t.Context(), nil)
 	must(t, err)
+	_, err = tx.ExecContext(t.Context(), statement)
+	must(t, err)
+	return tx.Commit
+}
+
+func TestValueChangedDuringRotationIsKept(t *testing.T) {
+	stores.EachDurable(t, func(t *testing.T, f stores.Fixture) {
+		newWorkers(t, open(t, f.URL, ""), 1, 1)
+		s, committed := open(t, f.URL, keys("a")), make(chan error, 1)
+		_, err := rekey.Run(t.Context(), s, func(at rekey.Progress) {
+			if at.Pass == 1 && at.What == "summaries" { // the items come next, and are read before this commits
+				commit := tamper(t, s, "UPDATE fermata_items SET value = '2'")
+				time.AfterFunc(300*time.Millisecond, func() { committed <- commit() })
+			}
+		})
+		must(t, err)
+		must(t, <-committed)
+		if item, err := s.GetItem(t.Context(), []string{"n"}, "t0"); string(item.Value) != "2" {
+			t.Errorf("the item is %s, %v; want the value written meanwhile", item.Value, err)
+		}
+	})
 }
 
 func TestOldKeysStayUnlessAllIsRewritten(t *testing.T) {
@@ -176,7 +199,7 @@ func TestOldKeysStayUnlessAllIsRewritten(t *testing.T) {
 		fails("restart every process", func(rekey.Progress) {
 			must(t, old.PutItem(t.Context(), store.ItemPut{Namespace: []string{"n"}, Key: "late", Value: []byte("1")}))
 		})
-		tamper(t, old, "UPDATE fermata_items SET key = 'moved' WHERE key = 'late'")
+		must(t, tamper(t, old, "UPDATE fermata_items SET key = 'moved' WHERE key = 'late'")())
 		fails(`cannot be read (1)`, func(rekey.Progress) {})
 		workers[0].check(t, open(t, f.URL, keys("b", "a")))
 	})
