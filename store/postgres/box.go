@@ -19,7 +19,7 @@ const (
 	freeSignals  = "SELECT e.* FROM unnest($1::text[]) AS t, LATERAL (" + entriesWhere + "topic_ref = t AND state = 0 ORDER BY seq LIMIT $2) e"
 	waitsInRaces = waitsWhere + `race_ref = ANY($1::text[] || ARRAY(
 		SELECT race_ref FROM fermata_waits WHERE ref = ANY($2::text[])
-		UNION SELECT race_ref FROM unnest($3::text[]) AS t, LATERAL (
+		UNION ALL SELECT race_ref FROM unnest($3::text[]) AS t, LATERAL (
 			SELECT race_ref FROM fermata_waits WHERE topic_ref = t AND settled = 0 ORDER BY since, id LIMIT $4
 		) oldest
 	))`
