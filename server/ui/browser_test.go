@@ -243,6 +243,13 @@ func schemaForms(p *page) {
 		{`"?"`, `{"type":"null"}`, `null`, clicks("Carry on")},
 		{`"?"`, `{"oneOf":[{"const":1,"title":"Low"},{"const":2,"title":"High"}]}`, `2`, clicks("High")},
 		{several, `{}`, `{"decisions":[{"type":"approve"},{"type":"reject"}]}`, clicks("Approve", "Reject…", "Reject", "Send decisions")},
+		{
+			`{"mcp_tool":"book","message":"How many?"}`, `{"properties":{"content":{"properties":{"n":{"type":"integer"}}}}}`,
+			`{"action":"accept","content":{"n":3}}`, func(within string) {
+				p.fill(within+control("N"), "3")
+				p.submit()
+			},
+		},
 		{`"?"`, `{"type":"integer","maximum":5}`, `0`, func(within string) {
 			p.fill(within+"//input", "7")
 			p.submit()

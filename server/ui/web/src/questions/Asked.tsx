@@ -4,11 +4,14 @@ import { Icon, type IconName } from "../parts/Icon";
 import { Text } from "../parts/Text";
 import { Facts } from "../parts/Value";
 import { type Choice, choicesIn, type Request, requestsIn } from "./approval";
+import { Elicited, elicitationIn } from "./ElicitationForm";
 import { choiceName, type Verdict } from "./verdict";
 
 const headlineKeys = ["question", "prompt", "title", "message"];
 
 export function Wording({ question }: { question: Json }) {
+  const elicitation = elicitationIn(question);
+  if (elicitation) return <Elicited elicitation={elicitation} />;
   const members = typeof question === "string" ? { question } : question;
   if (!isObject(members)) return <Facts value={question} />;
   const key = headlineKeys.find((name) => typeof members[name] === "string");

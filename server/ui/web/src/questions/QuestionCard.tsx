@@ -14,6 +14,7 @@ import { ApprovalForm } from "./ApprovalForm";
 import { Answered, VerdictLine, Wording } from "./Asked";
 import { requestsIn } from "./approval";
 import { Deadline } from "./Deadline";
+import { ElicitationForm, elicitationIn } from "./ElicitationForm";
 import { type Fate, isFinal, useFate } from "./fate";
 import { draftKey, type Item, type Receipt, receiptKey } from "./receipts";
 import { useRejection } from "./rejection";
@@ -83,6 +84,7 @@ export function QuestionCard({ item, listed, previous, header }: Props) {
   }
 
   const requests = requestsIn(question.question);
+  const OwnForm = elicitationIn(question.question) ? ElicitationForm : AnswerForm;
   const error = action.error ?? withdrawal(fate) ?? rejection;
   const form = {
     draft: draftKey(item),
@@ -111,7 +113,7 @@ export function QuestionCard({ item, listed, previous, header }: Props) {
       ) : (
         <div class="stack">
           {!requests && <Wording question={question.question} />}
-          {requests ? <ApprovalForm requests={requests} {...form} /> : <AnswerForm initial={previous} {...form} />}
+          {requests ? <ApprovalForm requests={requests} {...form} /> : <OwnForm initial={previous} {...form} />}
           <ErrorNotice error={error} />
         </div>
       )}
