@@ -55,7 +55,14 @@ func checkAnswer(q *journal.Question, answer any, by string) (json.RawMessage, e
 	if slices.Contains(q.Excluded, by) {
 		return nil, ErrExcluded
 	}
-	return checkValue(q, answer)
+	value, err := checkValue(q, answer)
+	if err != nil || !q.Formats {
+		return value, err
+	}
+	if err := schema.CheckFormats(q.Schema, value); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidAnswer, err)
+	}
+	return value, nil
 }
 
 func checkValue(q *journal.Question, answer any) (json.RawMessage, error) {

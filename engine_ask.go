@@ -86,6 +86,7 @@ func describeAnswer[T any](q *journal.Question, o *AskOptions[T], requester stri
 	} else if q.Schema, err = codec.Marshal(o.Schema); err != nil {
 		return misuse("the answer's schema: %w", err)
 	}
+	q.Formats = schema.MayHaveFormats(o.Schema)
 	if i := slices.IndexFunc(o.Audience, func(name string) bool { return store.ValidateID(name) != nil }); i >= 0 {
 		return misuse("the name %.255q in the audience must be 1 to %d bytes of UTF-8", o.Audience[i], store.MaxIDBytes)
 	}

@@ -20,6 +20,10 @@ type ThreadEntry struct {
 	Questions int `json:"questions"`
 	// Head rises with every record that is written to the thread.
 	Head int64 `json:"head"`
+	// Mail rises with every answer, signal and cancellation that is sent to it.
+	Mail int64 `json:"mail,omitempty"`
+	// Due is when it is next to be woken. It is long past if mail is waiting.
+	Due time.Time `json:"due,omitzero"`
 	// Error says why the entry could not be read in full.
 	Error     string    `json:"error,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
@@ -73,6 +77,7 @@ type Moment struct {
 	Branch int64     `json:"branch"`
 	Source string    `json:"source"`
 	RunID  string    `json:"run_id"`
+	By     string    `json:"by,omitempty"`
 	Time   time.Time `json:"time,omitzero"`
 
 	Graph   string `json:"graph"`
@@ -107,6 +112,39 @@ type Snapshot struct {
 	Error      string             `json:"error,omitempty"`
 	RunID      string             `json:"run_id"`
 	Checkpoint Moment             `json:"checkpoint"`
+
+	Waits []Wait `json:"waits,omitempty"`
+	// Signals are the oldest of those that no node has taken, and Unread counts them all.
+	Signals      []UnreadSignal `json:"signals,omitempty"`
+	Unread       int            `json:"unread,omitempty"`
+	Cancellation *Cancellation  `json:"cancellation,omitempty"`
+}
+
+// Wait is what a task waits for, other than an answer.
+type Wait struct {
+	Path List[Hop] `json:"path"`
+	// Topics are those on which a signal would end it, and Until is when its timer does.
+	Topics []string  `json:"topics,omitempty"`
+	Until  time.Time `json:"until,omitzero"`
+	// Error is what failed, if it waits to try again.
+	Error string `json:"error,omitempty"`
+}
+
+// UnreadSignal is a signal that no node has taken.
+type UnreadSignal struct {
+	Topic string          `json:"topic"`
+	Value json.RawMessage `json:"value"`
+	By    string          `json:"by,omitempty"`
+	Time  time.Time       `json:"time"`
+	// Rejected says why it could not be decoded, if it was set aside.
+	Rejected string `json:"rejected,omitempty"`
+}
+
+// Cancellation says who cancelled a thread, and why.
+type Cancellation struct {
+	Reason string    `json:"reason,omitempty"`
+	By     string    `json:"by,omitempty"`
+	Time   time.Time `json:"time"`
 }
 
 // SnapshotTask is one task of an unfinished step.
@@ -147,12 +185,14 @@ type Change struct {
 // Action is one attempt at a task, or at a call inside one.
 type Action struct {
 	// ID is the one that a task or a question has elsewhere.
-	ID    string    `json:"id"`
-	RunID string    `json:"run_id"`
-	Kind  string    `json:"kind"`
-	Name  string    `json:"name"`
-	Path  List[Hop] `json:"path"`
-	Step  int       `json:"step"`
+	ID    string `json:"id"`
+	RunID string `json:"run_id"`
+	// By is who sent an answer or a signal, or else who started the run.
+	By   string    `json:"by,omitempty"`
+	Kind string    `json:"kind"`
+	Name string    `json:"name"`
+	Path List[Hop] `json:"path"`
+	Step int       `json:"step"`
 
 	// Address is the same on every attempt. Parent is that of the action around it.
 	Address string `json:"address"`
@@ -197,9 +237,12 @@ type Decision struct {
 	Question json.RawMessage `json:"question,omitempty"`
 	Answer   json.RawMessage `json:"answer"`
 	// Expired means that the deadline passed, and the answer is the default.
-	Expired bool      `json:"expired,omitempty"`
-	Time    time.Time `json:"time"`
-	RunID   string    `json:"run_id"`
+	Expired bool `json:"expired,omitempty"`
+	// Unused means that the question was given up before the answer reached it.
+	Unused bool      `json:"unused,omitempty"`
+	By     string    `json:"by,omitempty"`
+	Time   time.Time `json:"time"`
+	RunID  string    `json:"run_id"`
 	// Next is the ID of the question that the same function asked next, if it did.
 	Next string `json:"next,omitempty"`
 	// Void means that Next took this question's place, because what was asked had
@@ -257,6 +300,10 @@ type Topology struct {
 	Fields  List[TopologyField] `json:"fields"`
 	Nodes   List[TopologyNode]  `json:"nodes"`
 	Edges   List[TopologyEdge]  `json:"edges"`
+	// Topics are those that signals can be sent on. They have no kind.
+	Topics []TopologyField `json:"topics,omitempty"`
+	// OnCancel names the nodes that undo its work when its thread is cancelled.
+	OnCancel []string `json:"on_cancel,omitempty"`
 }
 
 // TopologyField is a field of a graph's state.

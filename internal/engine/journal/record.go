@@ -203,6 +203,9 @@ type Question struct {
 	// Audience are those who may answer, if not anyone, and Excluded those who may not.
 	Audience []string `json:"audience,omitempty"`
 	Excluded []string `json:"excluded,omitempty"`
+	// Formats means that an answer must also have the formats that Schema names. The first
+	// release did not check them, and its questions still take every answer that they did.
+	Formats bool `json:"formats,omitempty"`
 	// Rejected says why the answer before could not be used.
 	Rejected string `json:"rejected,omitempty"`
 	// Failures counts the calls that had failed, in the same function, before it was asked.

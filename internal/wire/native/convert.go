@@ -36,7 +36,7 @@ func QuestionOf(i fermata.Interrupt) wire.Question {
 // MomentOf converts a checkpoint, and leaves out its state.
 func MomentOf(c fermata.Checkpoint) wire.Moment {
 	return wire.Moment{
-		ID: int64(c.ID), Parent: int64(c.Parent), Branch: c.Branch, Source: string(c.Source), RunID: c.RunID, Time: c.Time,
+		ID: int64(c.ID), Parent: int64(c.Parent), Branch: c.Branch, Source: string(c.Source), RunID: c.RunID, By: c.By, Time: c.Time,
 		Graph: c.Graph, Version: c.Version, Path: pathOf(c.Path), Enclosing: int64(c.Enclosing), Step: c.Step, Next: c.Next,
 	}
 }
@@ -46,7 +46,27 @@ func SnapshotOf(s fermata.Snapshot[fermata.Values]) wire.Snapshot {
 	return wire.Snapshot{
 		Values: wire.Object(s.State), Stored: storedOf(s), Status: string(s.Status), Questions: convert(s.Interrupts, QuestionOf),
 		Next: s.Next, Tasks: convert(s.Tasks, taskOf), Error: s.Error, RunID: s.RunID, Checkpoint: MomentOf(s.Checkpoint),
+		Waits: convert(s.Waits, waitOf), Signals: convert(s.Signals[:min(len(s.Signals), maxSignals)], signalOf),
+		Unread: len(s.Signals), Cancellation: cancellationOf(s.Cancellation),
 	}
+}
+
+// maxSignals keeps a snapshot small beside a full mailbox.
+const maxSignals = 100
+
+func waitOf(w fermata.Wait) wire.Wait {
+	return wire.Wait{Path: pathOf(w.Path), Topics: w.Topics, Until: w.Until, Error: w.Error}
+}
+
+func signalOf(s fermata.Signal) wire.UnreadSignal {
+	return wire.UnreadSignal{Topic: s.Topic, Value: s.Value, By: s.By, Time: s.At, Rejected: s.Rejected}
+}
+
+func cancellationOf(c *fermata.Cancellation) *wire.Cancellation {
+	if c == nil {
+		return nil
+	}
+	return &wire.Cancellation{Reason: c.Reason, By: c.By, Time: c.At}
 }
 
 func storedOf(s fermata.Snapshot[fermata.Values]) wire.Object {
@@ -75,7 +95,7 @@ func taskOf(t fermata.Task) wire.SnapshotTask {
 // ActionOf converts an action.
 func ActionOf(a fermata.Action) wire.Action {
 	return wire.Action{
-		ID: journal.Hash(a.Address), RunID: a.RunID, Kind: string(a.Kind), Name: a.Name, Path: pathOf(a.Path), Step: a.Step,
+		ID: journal.Hash(a.Address), RunID: a.RunID, By: a.By, Kind: string(a.Kind), Name: a.Name, Path: pathOf(a.Path), Step: a.Step,
 		Address: a.Address, Parent: a.Parent, Key: a.Key, Attempt: a.Attempt, Outcome: string(a.Outcome), Error: a.Error,
 		Start: a.Start, End: a.End, Item: a.Item, Value: a.Value, Writes: WritesOf(a.Writes), Notes: a.Notes, Usage: usageOf(a),
 	}
@@ -85,9 +105,7 @@ func ActionOf(a fermata.Action) wire.Action {
 func TopologyOf(t fermata.Topology) wire.Topology {
 	return wire.Topology{
 		Name: t.Name, Version: t.Version,
-		Fields: convert(t.Fields, func(f fermata.Field) wire.TopologyField {
-			return wire.TopologyField{Name: f.Name, Kind: string(f.Kind), Schema: f.Schema}
-		}),
+		Fields: convert(t.Fields, fieldOf), Topics: convert(t.Topics, fieldOf), OnCancel: t.OnCancel,
 		Nodes: convert(t.Nodes, func(n fermata.Node) wire.TopologyNode {
 			return wire.TopologyNode{Name: n.Name, Worker: n.Worker, Deferred: n.Deferred, Subgraphs: convert(n.Subgraphs, TopologyOf)}
 		}),
@@ -95,4 +113,8 @@ func TopologyOf(t fermata.Topology) wire.Topology {
 			return wire.TopologyEdge{From: e.From, To: e.To, Kind: string(e.Kind)}
 		}),
 	}
+}
+
+func fieldOf(f fermata.Field) wire.TopologyField {
+	return wire.TopologyField{Name: f.Name, Kind: string(f.Kind), Schema: f.Schema}
 }

@@ -38,9 +38,10 @@ func ThreadsNamed(ctx context.Context, s store.Store, filter store.Filter, text 
 	for filter.Offset = 0; more && err == nil && filter.Offset < namesSearched; filter.Offset += namesPerRead {
 		more, err = read(filter)
 	}
+	filter.Offset = 0
 	for _, key := range []string{"name", "title"} {
 		if more && err == nil {
-			_, err = read(labelled(filter, key, text))
+			_, err = read(Labelled(filter, key, text))
 		}
 	}
 	page := found[min(offset, len(found)):min(offset+limit, len(found))]
@@ -48,10 +49,10 @@ func ThreadsNamed(ctx context.Context, s store.Store, filter store.Filter, text 
 	return wire.ThreadPage{Threads: entries, Total: len(found)}, err
 }
 
-// labelled returns the first page of a filter, narrowed to one more label.
-func labelled(filter store.Filter, key, value string) store.Filter {
+// Labelled narrows a filter to the threads with one more label.
+func Labelled(filter store.Filter, key, value string) store.Filter {
 	labels := store.Metadata{key: wire.Raw(value)}
 	maps.Copy(labels, filter.Metadata)
-	filter.Metadata, filter.Offset = labels, 0
+	filter.Metadata = labels
 	return filter
 }

@@ -19,7 +19,8 @@ func Describe(thread store.Thread) wire.InboxEntry {
 	info, err := fermata.Describe(thread)
 	entry := wire.ThreadEntry{
 		ThreadID: info.ID, Graph: info.Graph, Status: string(info.Status), Metadata: wire.Object(info.Metadata),
-		Questions: len(info.Interrupts), Head: thread.Head, CreatedAt: info.Created, UpdatedAt: info.Updated,
+		Questions: len(info.Interrupts), Head: thread.Head, Mail: thread.LastMail, Due: info.Due,
+		CreatedAt: info.Created, UpdatedAt: info.Updated,
 	}
 	if err != nil {
 		entry.Error = err.Error()

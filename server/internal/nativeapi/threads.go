@@ -20,7 +20,7 @@ func (api *API) readRoutes() []web.Route {
 		web.JSONRoute("GET /fermata/graphs/{graph_id}", "Get a graph's topology", api.getTopology),
 		web.JSONRoute("GET /fermata/inbox", "List open questions across threads", api.listInbox).WithQuery("graph", "thread_id", "limit", "offset"),
 		web.JSONRoute("GET /fermata/threads", "List threads without their states", api.listEntries).
-			WithQuery("graph", "thread_id", "status", "prefix", "name", "after_id", "limit", "offset"),
+			WithQuery("graph", "thread_id", "status", "parent", "prefix", "name", "after_id", "limit", "offset"),
 		web.JSONRoute(thread, "Get a thread without its state", api.getEntry),
 		web.JSONRoute(thread+"/snapshot", "Get a thread as it stands, or at a checkpoint", api.getSnapshot).WithQuery("checkpoint"),
 		web.JSONRoute(thread+"/history", "List checkpoints without their states", api.listMoments).
@@ -91,13 +91,16 @@ func (api *API) listEntries(c *web.Call, _ web.None) (wire.ThreadPage, error) {
 	for _, status := range c.List("status") {
 		filter.Statuses = append(filter.Statuses, fermata.Status(status))
 		err = cmp.Or(err, oneOfThese("status", fermata.Status(status),
-			fermata.StatusDone, fermata.StatusRunning, fermata.StatusPaused, fermata.StatusFailed, fermata.StatusStopped))
+			fermata.StatusDone, fermata.StatusRunning, fermata.StatusPaused, fermata.StatusFailed, fermata.StatusStopped, fermata.StatusCancelled))
 	}
 	if err != nil {
 		return wire.ThreadPage{}, err
 	}
 	if c.Request.URL.Query().Has("after_id") { // paging by ID skips no thread that changes meanwhile
 		filter.Order, filter.AfterID = store.ByID, c.Query("after_id")
+	}
+	if parent := c.Query("parent"); parent != "" {
+		filter = native.Labelled(filter, fermata.MetadataParent, parent)
 	}
 	if name := c.Query("name"); name != "" {
 		return native.ThreadsNamed(c.Ctx, api.Store, filter, name)
@@ -146,6 +149,9 @@ func (api *API) getSnapshot(c *web.Call, _ web.None) (wire.Snapshot, error) {
 
 func dropStacks(s *wire.Snapshot) {
 	s.Error = core.WithoutStack(s.Error)
+	for i := range s.Waits {
+		s.Waits[i].Error = core.WithoutStack(s.Waits[i].Error)
+	}
 	for i := range s.Tasks {
 		task := &s.Tasks[i]
 		task.Error = core.WithoutStack(task.Error)
