@@ -4,10 +4,13 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/fermatatest"
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/llm/llmtest"
+	"github.com/fermata/fermata/store/memory"
 )
 
 func ExampleGenerate() {
@@ -64,4 +67,45 @@ func ExampleFile() {
 
 	fmt.Println(question.Files[0].Source())
 	// Output: data:application/pdf;base64,JVBERi0xLjQ=
+}
+
+func ExampleRetryAfter() {
+	type Chat struct{ Messages llm.History }
+	limited := true
+	model := llmtest.Func(func(llm.Request) (llm.Message, error) {
+		if limited {
+			limited = false
+			return llm.Message{}, &llm.Error{Provider: "openai", Status: 429, RetryAfter: time.Hour}
+		}
+		return llm.Assistant("Hello."), nil
+	})
+	b := fermata.NewBuilder[Chat]("chat")
+	b.Node("reply", func(ctx context.Context, s *Chat) error {
+		reply, err := llm.Generate(ctx, model, llm.Request{Messages: s.Messages.Slice()})
+		s.Messages.Append(reply)
+		return err
+	})
+	b.Edge(fermata.Start, "reply")
+	b.Edge("reply", fermata.End)
+
+	retry := fermata.Retry{Attempts: 5, If: llm.Temporary, After: llm.RetryAfter, Durable: true}
+	b.Configure("reply", fermata.NodeConfig[Chat]{Retry: retry})
+
+	graph, err := b.Compile()
+	if err != nil {
+		log.Fatal(err)
+	}
+	clock := fermatatest.NewClock(time.Now())
+	thread := graph.Thread(memory.New(), "t").With(fermata.Options{Clock: clock})
+	res, err := thread.Run(context.Background(), func(s *Chat) { s.Messages.Append(llm.User("Hi.")) })
+	fmt.Println(res.Status, err)
+	for range 2 {
+		clock.Advance(40 * time.Minute)
+		res, err = thread.Wake(context.Background())
+		fmt.Println(res.Status, err)
+	}
+	// Output:
+	// paused <nil>
+	// paused <nil>
+	// done <nil>
 }
