@@ -92,3 +92,8 @@ func WaitAll[T any](futures ...*Future[T]) ([]T, error) {
 	}
 	return results, paused
 }
+
+// Barrier is a call of [Do] that has no function and leaves no record: it returns the
+// call's key once all that came before it is durable. It saves a commit in a node whose
+// own update is record enough of the one effect that follows.
+func Barrier(ctx context.Context, name string) (key string, err error) { return passBarrier(ctx, name) }

@@ -88,8 +88,6 @@ func (a *attempt) Value(key any) any {
 	switch key.(type) {
 	case attemptKey:
 		return a
-	case link.BarrierKey:
-		return link.Barrier(passBarrier)
 	case link.CallerKey:
 		if a.isTask() {
 			return remoteCaller{a.task}

@@ -7,8 +7,8 @@ import (
 	"github.com/fermata/fermata/internal/engine/journal"
 )
 
-// passBarrier is the engine's side of link.Barrier. It takes an address, and has the
-// guarantees, of a Do, but saves the commit that the Do's record would take.
+// passBarrier takes an address, and has the guarantees, of a Do, but saves the
+// commit that the Do's record would take.
 func passBarrier(ctx context.Context, name string) (key string, err error) {
 	c, err := beginCall(ctx, journal.CallDo, name)
 	if err != nil {

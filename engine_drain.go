@@ -11,7 +11,7 @@ import (
 )
 
 // drain takes the signals that are on a topic, and calls decoded after each that decodes.
-func drain(ctx context.Context, topic arm, decoded func()) error {
+func drain(ctx context.Context, topic arm, recordNone bool, decoded func()) error {
 	if topic.invalid != nil {
 		return topic.invalid
 	}
@@ -30,8 +30,11 @@ func drain(ctx context.Context, topic arm, decoded func()) error {
 	case g.mail.box == nil:
 		return ErrNoMailbox
 	default:
-		if taken, err = g.takeAll(ctx, call, topic.topic); err != nil {
+		if taken, err = g.takeAll(ctx, call, topic.topic, recordNone); err != nil {
 			return c.from.fail(err)
+		}
+		if taken == nil {
+			return nil
 		}
 	}
 	var values []json.RawMessage
@@ -53,7 +56,7 @@ func drain(ctx context.Context, topic arm, decoded func()) error {
 }
 
 // takeAll records that a call has taken the signals on a topic that no wait has won.
-func (r *run) takeAll(ctx context.Context, call *journal.Action, topic string) (taken []letter, err error) {
+func (r *run) takeAll(ctx context.Context, call *journal.Action, topic string, recordNone bool) (taken []letter, err error) {
 	r.mail.mu.Lock()
 	defer r.mail.mu.Unlock()
 	var contested bool
@@ -73,6 +76,9 @@ func (r *run) takeAll(ctx context.Context, call *journal.Action, topic string) (
 		}
 		return free
 	})
+	if taken == nil && !recordNone {
+		return nil, nil
+	}
 	record := journal.Record{Kind: journal.KindSettle, Time: r.now(), Extra: journal.Extra{Taken: taken}}
 	if taken == nil {
 		// So a thread that is never sent a signal stays in the first format.

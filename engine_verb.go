@@ -1,6 +1,7 @@
 package fermata
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -213,12 +214,11 @@ func (o opening) deliver(ctx context.Context, needed bool) error {
 	if _, err := o.recordMail(ripe, freeAnswers); err != nil {
 		return err
 	}
-	startsTurn := !o.frame.Unfinished() && o.mail.cancellation() == nil && slices.ContainsFunc(o.mail.unread, func(l letter) bool {
-		return l.StartsTurn() && slices.Contains(o.program.startOn, l.Topic)
-	})
-	if startsTurn {
+	signal := o.mail.first(func(l *letter) bool { return l.StartsTurn() && slices.Contains(o.program.startOn, l.Topic) })
+	if signal != nil && !o.frame.Unfinished() && o.mail.cancellation() == nil {
 		o.wakeOnly, o.mail.startedTurn = false, true
-		return o.start(nil, journal.Extra{Nonce: journal.NewNonce()})
+		// Whoever wakes the thread is not its requester, or the sender could approve its own request.
+		return o.start(nil, journal.Extra{Nonce: journal.NewNonce(), By: cmp.Or(signal.By, o.log.Machine.Requester)})
 	}
 	cancelled, err := o.takeCancellations(ctx)
 	o.wakeOnly = o.wakeOnly && !cancelled

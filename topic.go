@@ -62,8 +62,18 @@ func (t Topic[T]) Receive(ctx context.Context) (value T, err error) {
 // Drain takes all the signals that are there, oldest first, and never waits. Every later
 // entry of the node gets the same ones here, even if there were none.
 func (t Topic[T]) Drain(ctx context.Context) (values []T, err error) {
+	return t.drain(ctx, true)
+}
+
+// Poll is [Topic.Drain], but finding none leaves no record, so a later entry of the node
+// looks again. Use it only where nothing recorded after it depends on there being none.
+func (t Topic[T]) Poll(ctx context.Context) (values []T, err error) {
+	return t.drain(ctx, false)
+}
+
+func (t Topic[T]) drain(ctx context.Context, recordNone bool) (values []T, err error) {
 	var value T
-	err = drain(ctx, t.Into(&value).arm, func() { values = append(values, value) })
+	err = drain(ctx, t.Into(&value).arm, recordNone, func() { values = append(values, value) })
 	return values, err
 }
 
@@ -79,7 +89,8 @@ func (b *Builder[S]) Topics(topics ...AnyTopic) { b.draft.topics = append(b.draf
 
 // StartOn declares topics as [Builder.Topics] does, and has a signal on one of them start
 // the next turn of a thread that is done: it is then due, and is woken with no input.
-// The signal stays for a node to take. In a subgraph it starts nothing.
+// The signal stays for a node to take, and its sender, if it has one, becomes the thread's
+// requester. In a subgraph it starts nothing.
 func (b *Builder[S]) StartOn(topics ...AnyTopic) {
 	b.Topics(topics...)
 	for _, topic := range topics {

@@ -22,9 +22,7 @@ func salvage(s *State, tasks []fermata.AbandonedTask) {
 	for _, task := range tasks {
 		var item sent
 		if json.Unmarshal(task.Item, &item) != nil { // it is the model's task, or a member's
-			if stopped := recorded[llm.Message](task, "stopped"); len(stopped) > 0 {
-				s.Messages.Append(stopped[len(stopped)-1])
-			}
+			salvageWords(s, task)
 			continue
 		}
 		closeCall(s, item.ID, func(call llm.ToolCall) llm.Message { return cutShort(call, task) })
@@ -35,6 +33,16 @@ func salvage(s *State, tasks []fermata.AbandonedTask) {
 	_, open := openCalls(s.Messages)
 	for _, call := range open {
 		s.Messages.Append(call.Failure(cancelled))
+	}
+}
+
+// salvageWords keeps what the user had said to a task, and the reply that it had begun.
+func salvageWords(s *State, task fermata.AbandonedTask) {
+	said := slices.Concat(recorded[[]UserMessage](task, Steering.Name())...)
+	// A race is recorded with no name. If a child's end won it, this adds nothing.
+	hear(s, true, append(said, recorded[UserMessage](task, "")...)...)
+	if stopped := recorded[llm.Message](task, "stopped"); len(stopped) > 0 {
+		s.Messages.Append(stopped[len(stopped)-1])
 	}
 }
 
@@ -62,13 +70,19 @@ func cutShort(call llm.ToolCall, task fermata.AbandonedTask) llm.Message {
 		if json.Unmarshal(values["messages"], &member.Messages) != nil {
 			continue // a graph that is no agent
 		}
-		all := member.Messages.Slice()
-		if work := all[lastIndex(all, isTask)+1:]; len(work) > 0 {
-			result.Text += "\nThis is how far it got:\n" + transcript(work, accountSize)
-		}
-		result.Usage = result.Usage.Add(member.Usage())
+		result.Text, result.Usage = paragraphs(result.Text, account(member)), result.Usage.Add(member.Usage())
 	}
 	return result
+}
+
+// account tells what a member that did not finish had done, if anything.
+func account(member State) string {
+	all := member.Messages.Slice()
+	work := all[lastIndex(all, isTask)+1:]
+	if len(work) == 0 {
+		return ""
+	}
+	return "This is how far it got:\n" + transcript(work, accountSize)
 }
 
 // neverApproved reports a task with a gate that has stopped the call each time it came

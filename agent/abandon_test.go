@@ -70,7 +70,7 @@ func TestAbandonKeepsTheWritesOfAToolThatAHookHeldUp(t *testing.T) {
 }
 
 func TestAbandonedMemberKeepsWhatItHadFinished(t *testing.T) {
-	delegating := func(call llm.Message) llm.Model {
+	passing := func(call llm.Message) llm.Model {
 		return llmtest.Func(func(req llm.Request) (llm.Message, error) {
 			if newest(req).Role == llm.RoleUser {
 				return call, nil
@@ -85,7 +85,7 @@ func TestAbandonedMemberKeepsWhatItHadFinished(t *testing.T) {
 		return must(b.Compile())
 	}
 	supervise := func(m agent.Member) graph {
-		return must(agent.Supervisor(agent.Config{Model: delegating(assigning("coder"))}, m))
+		return must(agent.Supervisor(agent.Config{Model: passing(assigning("coder"))}, m))
 	}
 	for name, test := range map[string]struct {
 		team func(agent.Member) graph
@@ -94,13 +94,13 @@ func TestAbandonedMemberKeepsWhatItHadFinished(t *testing.T) {
 	}{
 		"in a graph": {embed, true},
 		"in a router": {func(m agent.Member) graph {
-			return must(agent.Router(agent.Config{Model: delegating(transfer("coder"))}, m))
+			return must(agent.Router(agent.Config{Model: passing(transfer("coder"))}, m))
 		}, true},
 		"in a supervisor":             {supervise, false},
 		"remembered by a supervisor":  {func(m agent.Member) graph { m.Remember = true; return supervise(m) }, true},
 		"in a supervisor, in a graph": {func(m agent.Member) graph { return embed(agent.Member{Graph: supervise(m)}) }, false},
 		"in a parallel router": {func(m agent.Member) graph {
-			return must(agent.ParallelRouter(agent.Config{Model: delegating(assigning("coder"))}, m))
+			return must(agent.ParallelRouter(agent.Config{Model: passing(assigning("coder"))}, m))
 		}, false},
 	} {
 		t.Run(name, func(t *testing.T) {

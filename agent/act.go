@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata"
-	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire/genai"
 	"github.com/fermata/fermata/llm"
 )
@@ -53,7 +52,7 @@ func (l *loop) act(ctx context.Context, d draft, item sent) error {
 	genai.Content(ctx, genai.ToolArguments, func() string { return call.Args })
 
 	var result llm.Message
-	err := l.admit(reply, call)
+	err := l.admit(d, reply, call)
 	if err == nil {
 		result, err = l.callTool(l.share(ctx, d.State, open), d, call)
 	}
@@ -70,21 +69,24 @@ func (l *loop) act(ctx context.Context, d draft, item sent) error {
 	return nil
 }
 
-// admit turns away a call that its reply as a whole rules out.
-func (l *loop) admit(reply llm.Message, call llm.ToolCall) error {
-	calls := reply.ToolCalls
-	if reply.Stop == llm.StopRefusal || reply.Stop != "" && calls[len(calls)-1].ID == call.ID {
+// admit turns away a call that its reply as a whole, or work in the background, rules out.
+func (l *loop) admit(d draft, reply llm.Message, call llm.ToolCall) error {
+	all := reply.ToolCalls
+	if reply.Stop == llm.StopRefusal || reply.Stop != "" && all[len(all)-1].ID == call.ID {
 		return fmt.Errorf("not run, as the reply ended early (%s)", reply.Stop)
 	}
 	unoffered := notesOf(reply).Unoffered
 	if offered, ok := unoffered[call.ID]; ok {
 		return errNoTool(call.Name, offered)
 	}
+	if l.answer != "" && call.Name == l.answer && !d.nested && (len(l.running(d.State)) > 0 || slices.ContainsFunc(all, l.startsJob)) {
+		return errors.New("not run, as members are still at work; reply without calling a tool to wait for their reports")
+	}
 	isHandoff := func(c llm.ToolCall) bool {
 		_, refused := unoffered[c.ID]
 		return l.handoffs[c.Name] != "" && !refused
 	}
-	if isHandoff(call) && calls[slices.IndexFunc(calls, isHandoff)].ID != call.ID {
+	if isHandoff(call) && all[slices.IndexFunc(all, isHandoff)].ID != call.ID {
 		return errors.New("not run, as only the first transfer in a reply counts")
 	}
 	return nil
@@ -99,7 +101,7 @@ func (l *loop) run(ctx context.Context, d draft, call llm.ToolCall) (llm.Message
 	if err := tool.Check(call); err != nil {
 		return llm.Message{}, err
 	}
-	key, err := settle(ctx, "key")
+	key, err := fermata.Barrier(ctx, "key")
 	if err != nil {
 		return llm.Message{}, Fatal(err)
 	}
@@ -136,11 +138,4 @@ func endsRun(err error) bool {
 	_, fatal := errors.AsType[fatalError](err)
 	_, panicked := errors.AsType[*fermata.PanicError](err)
 	return fatal || panicked
-}
-
-// settle returns once all that came before it is durable, whatever the run's
-// mode, with a key that is the same on every attempt. It gives a task the
-// guarantees of [fermata.Do] without a second copy of the task's result.
-func settle(ctx context.Context, name string) (key string, err error) {
-	return link.PassBarrier(ctx, name)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/fermata/fermata/llm"
@@ -15,7 +16,8 @@ import (
 // pauses and together with its sub-agents. A field that is zero sets no limit.
 //
 // It is checked before each model call, so the call that crosses it finishes.
-// The members that an agent calls in one reply split what is left.
+// The members that an agent calls in one reply split what is left. If any works in
+// the background, the agent keeps a share too.
 type Budget struct {
 	// Calls counts model calls, as [llm.Usage.Calls] does.
 	Calls int
@@ -43,7 +45,8 @@ func (e *BudgetError) Error() string {
 var errUnpriced = errors.New("the budget has a Cost, but a model has no price; wrap it in llm.Priced, " +
 	"and then send a new message, or Continue without a Cost")
 
-// Usage returns what has been spent since the user's last message, by sub-agents too.
+// Usage returns what has been spent in this turn, by sub-agents too. A turn begins with
+// a message from the user, other than one on [Steering] that found the agent at work.
 func (s State) Usage() llm.Usage {
 	var total llm.Usage
 	for i := s.Messages.Len() - 1; i >= 0 && !isTask(s.Messages.At(i)); i-- {
@@ -59,25 +62,61 @@ func (s State) Usage() llm.Usage {
 // amounts are so much of each resource. As a limit, none is infinity.
 type amounts [3]float64
 
-var resources = [3]string{"calls", "tokens", "cost"}
+const (
+	calls = iota
+	tokens
+	cost
+)
+
+var resources = [...]string{calls: "calls", tokens: "tokens", cost: "cost"}
 
 type allowanceKey struct{}
 
 func amountsOf(u llm.Usage) amounts { return amounts{float64(u.Calls), float64(u.Tokens()), u.Cost} }
 
-// allowance is the agent's own budget, or what its caller allows if that is less.
-func (l *loop) allowance(ctx context.Context) amounts {
-	limits := amounts{float64(l.Budget.Calls), float64(l.Budget.Tokens), l.Budget.Cost}
-	given, called := ctx.Value(allowanceKey{}).(amounts)
-	for i := range limits {
-		if limits[i] == 0 {
-			limits[i] = math.Inf(1)
-		}
-		if called {
-			limits[i] = min(limits[i], given[i])
+// finite returns the limits that there are, by resource, as JSON has no infinity.
+func (limits amounts) finite() map[string]float64 {
+	named := map[string]float64{}
+	for i, limit := range limits {
+		if !math.IsInf(limit, 1) {
+			named[resources[i]] = limit
 		}
 	}
+	return named
+}
+
+// allowanceOf returns what the caller allows.
+func allowanceOf(ctx context.Context) amounts {
+	if given, called := ctx.Value(allowanceKey{}).(amounts); called {
+		return given
+	}
+	return amounts{math.Inf(1), math.Inf(1), math.Inf(1)}
+}
+
+// allowance is the least of the agent's own budget, what its caller allows, and what
+// its thread was spawned with.
+func (l *loop) allowance(ctx context.Context, s *State) amounts {
+	limits := allowanceOf(ctx)
+	var assigned map[string]float64
+	if j := assignmentOf(s); j != nil {
+		assigned = j.Allowance
+	}
+	for i, own := range (amounts{float64(l.Budget.Calls), float64(l.Budget.Tokens), l.Budget.Cost}) {
+		limits[i] = min(limits[i], cmp.Or(own, limits[i]), cmp.Or(assigned[resources[i]], limits[i]))
+	}
 	return limits
+}
+
+// left is the allowance, less what has been spent and what running jobs may yet spend.
+func (l *loop) left(ctx context.Context, s *State) amounts {
+	left, running := l.allowance(ctx, s), l.running(s)
+	for i, spent := range amountsOf(s.Usage()) {
+		for _, j := range running {
+			spent += j.Allowance[resources[i]]
+		}
+		left[i] = max(left[i]-spent, 0)
+	}
+	return left
 }
 
 func (limits amounts) check(used llm.Usage) error {
@@ -86,7 +125,7 @@ func (limits amounts) check(used llm.Usage) error {
 			return &BudgetError{Resource: resources[i], Spent: spent, Limit: limits[i]}
 		}
 	}
-	if costLimit := limits[2]; !math.IsInf(costLimit, 1) && used.Priced < used.Calls {
+	if costLimit := limits[cost]; !math.IsInf(costLimit, 1) && used.Priced < used.Calls {
 		return errUnpriced
 	}
 	return nil
@@ -94,16 +133,19 @@ func (limits amounts) check(used llm.Usage) error {
 
 // share gives a tool call its part of what is left. Splitting it keeps members
 // that run side by side, even in different processes, within the whole.
-func (l *loop) share(ctx context.Context, s *State, calls []llm.ToolCall) context.Context {
+func (l *loop) share(ctx context.Context, s *State, open []llm.ToolCall) context.Context {
 	parts := 0.0
-	for _, call := range calls {
+	for _, call := range open {
 		if tool, _ := findTool(l.Tools, call.Name); tool.Graph != nil {
 			parts++
 		}
 	}
-	left := l.allowance(ctx)
-	for i, spent := range amountsOf(s.Usage()) {
-		left[i] = max(left[i]-spent, 0) / max(parts, 1)
+	if slices.ContainsFunc(open, l.startsJob) {
+		parts++ // for the agent itself, which carries on meanwhile
+	}
+	left := l.left(ctx, s)
+	for i := range left {
+		left[i] /= max(parts, 1)
 	}
 	return context.WithValue(ctx, allowanceKey{}, left)
 }

@@ -5,7 +5,7 @@
 // [New] is one agent, and [NewWith] is one over a state type of your own. [Gate]
 // makes a tool wait for a person's approval. [Supervisor], [Router],
 // [ParallelRouter] and [Swarm] make teams, and since a team is a graph like any
-// agent's, it can be a [Member] of another.
+// agent's, it can be a [Member] of another. [Steering] reaches an agent at work.
 //
 // To read the source, start with loop.go, which wires an agent's two nodes:
 // think.go asks the model, and act.go runs one tool call.

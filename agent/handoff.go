@@ -33,9 +33,9 @@ func Router(config Config, members ...Member) (*fermata.Graph[State], error) {
 	for _, m := range members {
 		names = append(names, m.name())
 		l.addHandoff(m.name(), m.Description)
-		b.Node(m.name(), func(ctx context.Context, _ *State) error {
+		b.Node(m.name(), func(ctx context.Context, s *State) error {
 			// The member counts the same messages, so it gets the whole allowance.
-			return fermata.CallShared(context.WithValue(ctx, allowanceKey{}, l.allowance(ctx)), m.Graph)
+			return fermata.CallShared(context.WithValue(ctx, allowanceKey{}, l.allowance(ctx, s)), m.Graph)
 		})
 		b.Configure(m.name(), fermata.NodeConfig[State]{Calls: []fermata.AnyGraph{m.Graph}})
 		b.Edge(m.name(), fermata.End)

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/llm"
@@ -77,8 +78,13 @@ func (l *loop) callTool(ctx context.Context, d draft, call llm.ToolCall) (llm.Me
 		return l.run(ctx, d, call)
 	}
 	var spent tally
+	var started atomic.Pointer[job]
 	next := ToolFunc(func(ctx context.Context, call llm.ToolCall) (llm.Message, error) {
-		return spent.count(l.record(ctx, d, call))
+		result, err := spent.count(l.record(ctx, d, call))
+		if j := notesOf(result).Job; j != nil {
+			started.Store(j)
+		}
+		return result, err
 	})
 	for _, hook := range slices.Backward(l.Hooks) {
 		if inner := next; hook.WrapTool != nil {
@@ -90,7 +96,8 @@ func (l *loop) callTool(ctx context.Context, d draft, call llm.ToolCall) (llm.Me
 	}
 	result, err := next(ctx, call)
 	result.Usage = spent.or(result.Usage)
-	return result, err
+	// Whatever the hooks made of the result, it must tell of the job that the call started.
+	return withNotes(result, func(n *notes) { n.Job = started.Load() }), err
 }
 
 // record runs a call so that it need not run again when its task does.

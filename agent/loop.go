@@ -54,9 +54,10 @@ func wire[S Stateful](b *fermata.Builder[S], l *loop, model, tools, next string)
 	l.node = model
 	b.Node(model, func(ctx context.Context, s *S) error { return l.think(enter(ctx, s)) })
 	b.Configure(model, fermata.NodeConfig[S]{Retry: l.retry(), Deferred: next == model && l.hasSequential()})
-	b.Targets(model, fermata.End)
-	if l.answer != "" {
-		b.Targets(model, model)
+	b.Targets(model, fermata.End, model)
+	b.StartOn(Steering)
+	if l.hasBackground() {
+		b.StartOn(childEnds)
 	}
 
 	var worker fermata.Worker[S, sent]

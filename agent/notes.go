@@ -19,6 +19,11 @@ type notes struct {
 	Fit *fit `json:"fit,omitempty"`
 	// Steering marks a message that the user sent while the agent was at work.
 	Steering bool `json:"steering,omitempty"`
+	// Final marks the reply that an accepted answer has become.
+	Final bool `json:"final,omitempty"`
+	// Job is on the result of a call that started one, on the task that its member is
+	// given, and on its report.
+	Job *job `json:"job,omitempty"`
 }
 
 // notesOf returns none for a message whose notes an edit has spoilt.

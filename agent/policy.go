@@ -29,6 +29,10 @@ type Policy[In any] struct {
 	NoEdit bool
 	// Timeout, unless zero, rejects a call that has waited so long.
 	Timeout time.Duration
+	// Audience names the roles or callers who may decide, as [fermata.AskOptions.Audience] does.
+	Audience []string
+	// ExcludeRequester keeps whoever gave the thread its last input from deciding.
+	ExcludeRequester bool
 }
 
 // verdict is what a policy made of a call at one time.
@@ -89,6 +93,7 @@ func (p Policy[In]) ask(ctx context.Context, tool llm.Tool, request action) (dec
 		return decision{}, Fatal(err)
 	}
 	options := fermata.AskOptions[answer]{Name: approvalName(gatesPassed(ctx)), Bind: true, Schema: schema}
+	options.Audience, options.ExcludeRequester = p.Audience, p.ExcludeRequester
 	if p.Timeout > 0 {
 		options.Deadline = time.Now().Add(p.Timeout)
 		options.Default = answer{[]decision{{Type: typeReject, Message: "Nobody approved it in time."}}}

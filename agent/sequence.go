@@ -23,10 +23,10 @@ func (l *loop) hasSequential() bool {
 
 // schedule returns the tasks that start a reply's calls. The sequential calls
 // share one, which passes the rest on to the next step when it ends.
-func (l *loop) schedule(calls []llm.ToolCall) []sent {
+func (l *loop) schedule(open []llm.ToolCall) []sent {
 	var items []sent
 	first := -1
-	for _, call := range calls {
+	for _, call := range open {
 		item := sent{Tool: call.Name, ID: call.ID}
 		switch tool, _ := findTool(l.Tools, call.Name); {
 		case tool.Sequential && first >= 0:
@@ -41,9 +41,9 @@ func (l *loop) schedule(calls []llm.ToolCall) []sent {
 }
 
 // inTurn returns the first of the calls, with the others waiting for it.
-func inTurn(calls []sent) sent {
-	first := calls[0]
-	first.Then = calls[1:]
+func inTurn(waiting []sent) sent {
+	first := waiting[0]
+	first.Then = waiting[1:]
 	return first
 }
 
@@ -67,8 +67,9 @@ func newWriter[S Stateful]() (fermata.AnyGraph, error) {
 		if err != nil {
 			return err
 		}
-		ctx, d := enter(ctx, s)
-		result, err := w.run(ctx, d)
+		d := ctx.Value(draftKey{}).(draft)
+		d.State, d.whole = stateOf(s), s
+		result, err := w.run(context.WithValue(ctx, draftKey{}, d), d)
 		if err == nil {
 			d.Messages.Append(result)
 		}

@@ -93,6 +93,9 @@ func StateOf[S Stateful](ctx context.Context) (*S, bool) {
 type draft struct {
 	*State
 	whole any
+	// nested says that a tool or a hook of another agent has called this one, so the
+	// thread's signals are not for it.
+	nested bool
 }
 
 type draftKey struct{}
@@ -101,7 +104,7 @@ func stateOf[S Stateful](s *S) *State { return any(s).(interface{ base() *State 
 
 // enter makes a task's state known to all that it calls.
 func enter[S Stateful](ctx context.Context, s *S) (context.Context, draft) {
-	d := draft{stateOf(s), s}
+	d := draft{State: stateOf(s), whole: s, nested: ctx.Value(draftKey{}) != nil}
 	return context.WithValue(ctx, draftKey{}, d), d
 }
 

@@ -72,3 +72,16 @@ func TestShutdownCutsNoReplyShort(t *testing.T) {
 	model.stopAfter(t, "Once", func(ctx context.Context) (snapshot, error) { return thread.Run(ctx, agent.Say("A story.")) })
 	same(t, said(must(thread.Continue(t.Context()))), []string{"user: A story.", "assistant: Whole."})
 }
+
+func TestCancelledThreadKeepsTheTextAtOnce(t *testing.T) {
+	model := stoppable{text: "Once upon"}
+	thread := newThread(agent.Config{Model: &model, KeepStopped: true})
+	model.stop = func() {
+		if err := thread.Cancel(t.Context(), "stop"); err != nil {
+			t.Error(err)
+		}
+	}
+	_, _ = thread.Run(t.Context(), agent.Say("A story."))
+	res := must(thread.State(t.Context()))
+	same(t, []any{res.Status, said(res)}, []any{fermata.StatusCancelled, []string{"user: A story.", "assistant: Once upon"}})
+}

@@ -20,6 +20,13 @@ type Member struct {
 	// Remember keeps its conversation from one task to the next on a thread.
 	// Otherwise it starts each afresh. A [Router] ignores this.
 	Remember bool
+	// Background has its tool return at once, while it works on a thread of its own. Its
+	// last message, or its failure, then comes to the agent as a message does on
+	// [Steering]. It starts each task afresh. Something must wake the two threads, such as
+	// a runner or a server that has both graphs.
+	//
+	// The routers ignore this. So does an agent that is itself called as a tool.
+	Background bool
 }
 
 func (m Member) name() string {
@@ -38,9 +45,16 @@ type assignment struct {
 // if it fails, so does the run, and Continue picks it up where it was.
 func (m Member) Tool() llm.Tool {
 	tool := llm.NewTool(m.name(), m.Description, func(ctx context.Context, a assignment) (llm.Message, error) {
+		if d, _ := ctx.Value(draftKey{}).(draft); m.Background && !d.nested {
+			return m.spawn(ctx, llm.User(a.Task))
+		}
 		return m.call(ctx, llm.User(a.Task))
 	})
-	if m.Graph != nil {
+	switch {
+	case m.Graph == nil:
+	case m.Background:
+		tool.Graph = backgroundGraph{m.Graph}
+	default:
 		tool.Graph = m.Graph
 	}
 	return tool

@@ -12,15 +12,26 @@ import (
 func (l *loop) think(ctx context.Context, d draft) error {
 	if d.Messages.Last().Role == llm.RoleTool {
 		// A reply takes long, and a crash during it must not cost the tools' results.
-		if _, err := settle(ctx, "save"); err != nil {
+		if _, err := fermata.Barrier(ctx, "save"); err != nil {
 			return err
 		}
 	}
 	if result, ok := l.acceptedAnswer(d.State); ok {
-		d.Messages.Append(llm.Message{Role: llm.RoleAssistant, Name: l.Name, Text: result.Text})
+		final := llm.Message{Role: llm.RoleAssistant, Name: l.Name, Text: result.Text}
+		d.Messages.Append(withNotes(final, func(n *notes) { n.Final = true }))
 		return nil
 	}
-	if err := l.allowance(ctx).check(d.Usage()); err != nil {
+	before := d.Messages.Len()
+	signalled, err := l.listen(ctx, d)
+	switch heard := d.Messages.Len() > before; {
+	case err != nil:
+		return err
+	case signalled && !heard && l.isAtRest(d.State) && !l.owesMore(d.State):
+		return nil // the turn was started by a signal that had nothing new to say
+	case signalled || heard:
+		return fermata.Goto(ctx, l.node) // what came is in the state for all to see, however the call goes
+	}
+	if err := l.allowance(ctx, d.State).check(d.Usage()); err != nil {
 		return err
 	}
 	reply, err := l.consult(ctx, d)
@@ -34,7 +45,7 @@ func (l *loop) think(ctx context.Context, d draft) error {
 	if l.handoffs != nil {
 		d.Active = l.Name
 	}
-	if l.answer != "" && len(reply.ToolCalls) == 0 {
+	if l.owesMore(d.State) {
 		return fermata.Goto(ctx, l.node)
 	}
 	return nil

@@ -20,7 +20,7 @@ func (l *loop) show(ctx context.Context, s *State, f fit, spent *llm.Usage) (vie
 	messages := f.apply(paired(s.Messages.Slice()))
 	switch {
 	case c.window == 0:
-		return viewOf(messages), nil
+		return view{messages, len(f.Bare) > 0 && slices.ContainsFunc(messages, mentionsReader)}, nil
 	case l.Summarizer == nil:
 		messages = trim(c.oversized(messages), c.window)
 	default:
@@ -29,11 +29,8 @@ func (l *loop) show(ctx context.Context, s *State, f fit, spent *llm.Usage) (vie
 			return view{}, err
 		}
 	}
-	return viewOf(c.squeeze(messages)), nil
-}
-
-func viewOf(messages []llm.Message) view {
-	return view{messages, slices.ContainsFunc(messages, mentionsReader)}
+	messages = c.squeeze(messages)
+	return view{messages, slices.ContainsFunc(messages, mentionsReader)}, nil
 }
 
 // windowUnder returns the smaller of the agent's window and the one that its model

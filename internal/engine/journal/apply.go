@@ -76,7 +76,7 @@ func (m *Machine) applyToFrame(call *Action, r *Record) (err error) {
 	case r.Kind == KindStep:
 		err = f.advance(r)
 		if call == nil {
-			m.noteRootStep(r.Source)
+			m.noteRootStep(r)
 		}
 	case r.Rewrite != nil:
 		err = f.rewrite(r)
@@ -92,10 +92,10 @@ func (m *Machine) applyToFrame(call *Action, r *Record) (err error) {
 	return err
 }
 
-func (m *Machine) noteRootStep(source Source) {
+func (m *Machine) noteRootStep(r *Record) {
 	m.Failure = ""
-	if source == SourceInput {
-		m.Requester = m.Run.By
+	if r.Source == SourceInput {
+		m.Requester = cmp.Or(r.By, m.Run.By)
 	}
 	if !m.Root.Cancelled {
 		m.Cancellation = nil

@@ -133,7 +133,7 @@ type Extra struct {
 	// has turned out not to decode.
 	Taken []Letter `json:"taken,omitempty"`
 	Aside *Aside   `json:"aside,omitempty"`
-	// By is who gave an answer.
+	// By is who gave an answer, or for whom a signal has started a turn.
 	By string `json:"by,omitempty"`
 	// Unwind locates the subgraphs that a cancellation must undo.
 	Unwind []string `json:"unwind,omitempty"`
