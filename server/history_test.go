@@ -85,3 +85,12 @@ func TestTheModeEventsCoversEveryDepth(t *testing.T) {
 	a.stream("POST /runs/stream", `{'assistant_id':'burst','stream_mode':'events'}`).until("end").named("events").
 		has("4.event", `'on_custom_event'`).has("4.data", `1`)
 }
+
+func TestAResumedRunStreamsTheCheckpointThatItBeginsAt(t *testing.T) {
+	t.Parallel()
+	a := inMemory(t, server.Config{})
+	thread := a.thread()
+	a.do("POST "+thread+"/runs/wait", `{'assistant_id':'ask'}`)
+	a.stream("POST "+thread+"/runs/stream", `{'assistant_id':'ask','command':{'resume':'yes'},'stream_mode':'checkpoints'}`).
+		until("end").named("checkpoints").has("*.next", `[['ask'],['last'],[]]`)
+}

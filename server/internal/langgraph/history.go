@@ -94,7 +94,7 @@ func (h *historyPage) fill(ctx context.Context) error {
 	if h.last.ID == 0 || h.last.Parent != 0 || len(h.last.Path) > 0 {
 		return nil
 	}
-	return h.add(h.origin(), nil)
+	return h.add(h.origin(h.last.Time), nil)
 }
 
 // start returns the checkpoint before which the page begins.

@@ -110,6 +110,16 @@ func watchCheckpoints(w *core.EventWriter, r report) func(fermata.Event) {
 	}
 	var last fermata.Checkpoint
 	return func(event fermata.Event) {
+		// A run that carries on begins with the checkpoint at which it finds the thread.
+		if _, started := event.(fermata.StateEvent[fermata.Values]); started && last.ID == 0 && !isCommanded(w.Run) {
+			head, err := p.State(w.Ctx)
+			if err != nil {
+				w.Warn("could not read the checkpoint that a run begins at", err)
+				return
+			}
+			last = head.Checkpoint
+			add(last, last.Step-1, p.past(last), last.Values())
+		}
 		e, ok := event.(fermata.CheckpointEvent)
 		if !ok {
 			return
@@ -123,7 +133,7 @@ func watchCheckpoints(w *core.EventWriter, r report) func(fermata.Event) {
 		switch {
 		case !arrives:
 		case !hasArrival(c):
-			add(c, c.Step-2, p.origin(), p.Shapes.Empty(c.Graph))
+			add(c, c.Step-2, p.origin(c.Time), p.Shapes.Empty(c.Graph))
 		case c.Parent != 0 && c.Parent == last.ID: // which may not be stored yet
 			add(c, c.Step-2, p.arrival(c), last.Values())
 		default:

@@ -16,7 +16,6 @@ import (
 // presenter shows one thread's checkpoints as LangGraph's states.
 type presenter struct {
 	core.View
-	created time.Time
 	// assistant is the thread's latest.
 	assistant string
 	// request returns what a run was asked, or nil if the server has no such run.
@@ -28,7 +27,7 @@ type presenter struct {
 func (api *API) presenterOf(ctx context.Context, thread store.Thread) presenter {
 	requests := map[string]*wire.RunCreate{}
 	return presenter{
-		View: api.ViewOf(thread), created: thread.Created, assistant: wire.Object(thread.Metadata).Text(core.LabelAssistant),
+		View: api.ViewOf(thread), assistant: wire.Object(thread.Metadata).Text(core.LabelAssistant),
 		newest: map[string]fermata.CheckpointID{},
 		request: func(id string) *wire.RunCreate {
 			if _, known := requests[id]; known {
@@ -46,7 +45,7 @@ func (api *API) presenterOf(ctx context.Context, thread store.Thread) presenter 
 
 // presenterIn is for the checkpoints that a run makes.
 func presenterIn(w *core.EventWriter) presenter {
-	return presenter{View: w.View, created: w.Run.Created, request: func(string) *wire.RunCreate { return &w.Run.Request }}
+	return presenter{View: w.View, request: func(string) *wire.RunCreate { return &w.Run.Request }}
 }
 
 var sources = map[fermata.Source]string{
@@ -116,13 +115,13 @@ func (p presenter) before(ctx context.Context, c fermata.Checkpoint) (fermata.Va
 }
 
 // origin is the empty thread. Clients go back to it to change their first input.
-func (p presenter) origin() wire.State {
+func (p presenter) origin(made time.Time) wire.State {
 	graph := core.Deref(p.Graph).ID
 	metadata := p.metadata(fermata.Checkpoint{Graph: graph, Source: fermata.SourceInput})
 	delete(metadata, "run_id")
 	return wire.State{
 		Values: wire.Object(p.Shapes.Empty(graph)), Next: []string{fermata.Start}, Checkpoint: p.Pointer(nil, 0),
-		CreatedAt: new(p.created.UTC()), Metadata: metadata,
+		CreatedAt: new(made.UTC()), Metadata: metadata,
 	}
 }
 

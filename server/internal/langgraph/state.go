@@ -47,7 +47,7 @@ func (api *API) queryState(c *web.Call, query wire.StateQuery) (wire.State, erro
 	}
 	id, err := p.Resolve(c.Ctx, at)
 	if err != nil || id == 0 {
-		return p.origin(), err
+		return p.origin(thread.Created), err
 	}
 	found, err := p.At(c.Ctx, id)
 	return p.present(found, query.Subgraphs), err
