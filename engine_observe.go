@@ -84,7 +84,7 @@ func (g *graphRun) announce(typed any, doc delta.Doc) {
 		g.listener.send(CheckpointEvent{checkpoint})
 	}
 	g.unannounced = nil
-	if g.caller == nil {
+	if g.caller == nil && !g.control.NoStates {
 		g.listener.send(g.listener.stateEvent(g.program, typed, doc))
 	}
 }

@@ -135,3 +135,21 @@ func TestHistoryIsSentAsItIsRead(t *testing.T) {
 	}
 	a.do("GET "+thread+"/history?limit=5", "").has("*.values.n", `[100,99,98,97,96]`)
 }
+
+func TestStreamingUpdatesDoesNotCopyTheStateAtEachStep(t *testing.T) {
+	b := fermata.NewBuilder[flow]("loop")
+	b.Node("last", func(_ context.Context, s *flow) error {
+		s.N.Add(1)
+		return nil
+	})
+	b.Edge(fermata.Start, "last")
+	b.Route("last", func(s *flow) string { return map[bool]string{true: "last", false: fermata.End}[s.N.Value()%100 != 0] }, "last", fermata.End)
+	a := inMemory(t, server.Config{Graphs: []fermata.AnyGraph{compiled(b.Compile())}, Options: fermata.Options{StepLimit: 100}})
+	thread := largeThread(a, "loop")
+	n := allocated(func() {
+		a.stream("POST "+thread+"/runs/stream", `{'assistant_id':'loop','input':{},'stream_mode':'updates'}`).until("end").named("updates").has("99.last.n", `1`)
+	})
+	if n > 15<<20 {
+		t.Errorf("100 steps on a state of 0.3 MB took %d MB", n>>20)
+	}
+}

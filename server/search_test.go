@@ -18,7 +18,7 @@ func TestAnAdminFindsOneCallersCronsAndAssistants(t *testing.T) {
 	config := server.Config{APIKeys: []string{"key"}, Authenticate: func(r *http.Request) (server.Caller, error) {
 		return server.Caller{ID: r.Header.Get("User")}, nil
 	}}
-	onEachStore(t, config, func(t *testing.T, a api) {
+	onEachStore(t, config, func(_ *testing.T, a api) {
 		admin, ann, bob := a.with("X-Api-Key", "key"), a.with("User", "ann"), a.with("User", "bob")
 		for name, caller := range map[string]api{"ann": ann, "bob": bob} {
 			// What a caller writes in the metadata does not change whose it is.

@@ -155,7 +155,7 @@ func TestInsideASubgraph(t *testing.T) {
 		a.do("GET "+thread+"/state?subgraphs=1", "").has("tasks.0.state.next", `['ask']`).has("tasks.0.state.checkpoint.checkpoint_ns", `%q`, ns)
 		a.do("POST "+thread+"/state/checkpoint", `{'checkpoint':{'checkpoint_ns':%q},'subgraphs':true}`, ns).
 			has("values.log", `['first','inner-first']`).has("interrupts.0.value", `'?'`)
-		a.do("POST "+thread+"/history", `{'checkpoint':{'checkpoint_ns':%q}}`, ns).has("*.next", `[['ask'],['inner-first']]`)
+		a.do("POST "+thread+"/history", `{'checkpoint':{'checkpoint_ns':%q}}`, ns).has("*.next", `[['ask'],['inner-first'],['__start__']]`)
 
 		forked := a.do("POST "+thread+"/state", `{'checkpoint':{'checkpoint_ns':'sub'},'values':{'text':'inside'}}`)
 		a.do("POST "+thread+"/state/checkpoint", `{'checkpoint':%s}`, wire.Raw(forked.at("checkpoint"))).has("values.text", `'inside'`).has("next", `['ask']`)

@@ -139,6 +139,7 @@ type verbs interface {
 }
 
 func (d driver) verbs(control link.Control) verbs {
+	control.NoStates = d.attempt.NoStates
 	thread := link.With(d.thread, control)
 	if d.observe == nil {
 		return thread

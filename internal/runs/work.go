@@ -26,6 +26,8 @@ type Attempt struct {
 	// Check, if the host sets it, sees the thread each time that its lease is taken,
 	// and can refuse it.
 	Check func(store.Thread) error
+	// NoStates, if the host sets it, spares its observer the StateEvents.
+	NoStates bool
 
 	q      *Queue
 	cancel context.CancelCauseFunc

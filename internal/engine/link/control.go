@@ -23,6 +23,8 @@ type Control struct {
 	// Reserve makes Accept close its questions, but leave the answers to the Resume that
 	// has this run ID. store.Mailbox.Withdraw takes them back.
 	Reserve string
+	// NoStates has a stream leave out its StateEvents, each of which costs the size of the state in JSON.
+	NoStates bool
 	// Entry, if not nil, is what Run starts from in place of its input.
 	Entry *Entry
 }

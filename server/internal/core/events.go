@@ -19,6 +19,12 @@ import (
 // turns the run's events into the mode's own.
 type Mode func(*EventWriter) func(fermata.Event)
 
+// readsStates reports whether a mode may look at [fermata.StateEvent]s. Making those
+// costs the size of the thread at every step, so a run whose modes do not is spared them.
+func readsStates(mode string) bool {
+	return !slices.Contains([]string{wire.ModeUpdates, wire.ModeCustom, wire.ModeMessagesTuple}, mode)
+}
+
 // AddModes lets runs ask for more stream modes. Dialects call it before [Service.Start].
 func (s *Service) AddModes(modes map[string]Mode) { maps.Copy(s.modes, modes) }
 

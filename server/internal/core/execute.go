@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/runs"
@@ -33,6 +34,7 @@ func (h host) Execute(ctx context.Context, attempt *runs.Attempt) (runs.Outcome,
 	var observe func(fermata.Event)
 	if len(run.Request.StreamMode) > 0 {
 		observe = h.newEventWriter(ctx, v, run, attempt.Log).write
+		attempt.NoStates = !slices.ContainsFunc(run.Request.StreamMode, readsStates)
 	}
 
 	var last Snapshot

@@ -55,7 +55,7 @@ func (api *API) fromParent(ctx context.Context, sub *core.Submission) error {
 		return nil
 	}
 	// On a thread that has finished, the parent may have lost the result, or be resuming for a reason of its own.
-	if thread.Status == fermata.StatusDone {
+	if thread.Status == fermata.StatusDone || thread.Status == fermata.StatusCancelled {
 		last, err := api.Queue.List(ctx, "", ledger.Query{Parent: thread.ID, Newest: true, Limit: 1})
 		if len(last) == 0 || last[0].Request.Config.Text(keyParentCall) != call {
 			return err

@@ -40,7 +40,7 @@ func (api *API) statusOf(ctx context.Context, thread store.Thread, hasRun bool) 
 // storedAs gives, for each of LangGraph's statuses but busy, the stored statuses of
 // the threads that have it unless a run is under way, and of those that may have it.
 var storedAs = map[string]struct{ surely, maybe []fermata.Status }{
-	wire.ThreadIdle:        {[]fermata.Status{"", fermata.StatusDone, "cancelled"}, []fermata.Status{fermata.StatusRunning, fermata.StatusStopped}},
+	wire.ThreadIdle:        {[]fermata.Status{"", fermata.StatusDone, fermata.StatusCancelled}, []fermata.Status{fermata.StatusRunning, fermata.StatusStopped}},
 	wire.ThreadInterrupted: {[]fermata.Status{fermata.StatusPaused}, []fermata.Status{fermata.StatusStopped}},
 	wire.ThreadError:       {[]fermata.Status{fermata.StatusFailed}, nil},
 }
