@@ -145,7 +145,7 @@ func TestInspectorPageNeedsNoKey(t *testing.T) {
 	page := get("/ui/", "")
 	html, _ := io.ReadAll(page.Body)
 	if policy := page.Header().Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none';") ||
-		strings.ContainsAny(policy, "*:") || strings.Contains(policy, "unsafe") || !strings.Contains(string(html), "app.js") {
+		strings.ContainsAny(strings.Replace(policy, "img-src 'self' data:", "", 1), "*:") || strings.Contains(policy, "unsafe") || !strings.Contains(string(html), "app.js") {
 		t.Errorf("the page is %s under the policy %s", html, policy)
 	}
 	equal(t, "an unchanged page", get("/ui/", page.Header().Get("Etag")).Code, http.StatusNotModified)

@@ -109,7 +109,9 @@ func TestAStoreThatFailsDoesNotMakeARunLookFailed(t *testing.T) {
 	threads := &flaky{Store: memory.New()}
 	threads.after.Store(-1)
 	a := inMemory(t, server.Config{Store: threads})
-	run := a.do("POST "+a.thread()+"/runs/wait", `{'assistant_id':'steps','input':{}}`).header.Get("Content-Location")
+	thread := a.thread()
+	run := a.do("POST "+thread+"/runs/wait", `{'assistant_id':'steps','input':{}}`).header.Get("Content-Location")
+	a.do("POST "+thread+"/state", `{'values':{'n':1}}`) // so that the run's values have to be read from the journal
 	threads.reads.Store(true)
 	response, err := a.send(t.Context(), "GET "+run+"/join", "")
 	must(t, err)
