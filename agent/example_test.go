@@ -110,6 +110,20 @@ func ExampleNewWith() {
 	// Output: [tea milk] 1 High Street <nil>
 }
 
+func ExampleUserMessage() {
+	ctx := context.Background()
+	thread := must(agent.New(agent.Config{Model: llmtest.Script(llm.Assistant("Fixed."), llm.Assistant("Tested."))})).Thread(memory.New(), "t")
+	must(thread.Run(ctx, agent.Say("Fix the bug.")))
+
+	err := agent.Steering.Send(ctx, thread, agent.UserMessage{Text: "Add a test, too."}, fermata.SendOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	res, err := thread.Wake(ctx) // a runner or a server does this by itself
+	fmt.Println(res.State.Messages.Last().Text, err)
+	// Output: Tested. <nil>
+}
+
 func ExampleParallelRouter() {
 	saying := func(name, text string) *fermata.Graph[agent.State] {
 		return must(agent.New(agent.Config{Name: name, Model: llmtest.Script(llm.Assistant(text))}))
