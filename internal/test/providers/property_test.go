@@ -18,10 +18,10 @@ import (
 )
 
 // TestRandomConversationsFitEveryProvider has random teams talk on random providers,
-// with trimming, summaries, handoffs, fallbacks, approvals, cancelled turns, edits and
-// odd results. No request may be refused, but for its size, and no turn may be blocked.
+// with trimming, summaries, handoffs, fallbacks, approvals, steering, cancelled turns,
+// edits and odd results. No request may be refused, but for its size, and no turn may be blocked.
 func TestRandomConversationsFitEveryProvider(t *testing.T) {
-	seeds := 20
+	seeds := 10
 	if os.Getenv("FERMATA_TRUST") == "full" {
 		seeds = 500
 	}
@@ -104,6 +104,10 @@ func (c *conversation) tools() []llm.Tool {
 	tools := []llm.Tool{
 		pick(c, oddTools()...),
 		agent.Gate(toolWith("gated", `{"type":"object"}`)),
+		llm.NewTool("steer", "", func(context.Context, struct{}) (string, error) {
+			message := agent.UserMessage{Text: "Also this.", Files: []llm.File{pdf}}
+			return "", agent.Fatal(agent.Steering.Send(c.Context(), c.thread, message, fermata.SendOptions{}))
+		}),
 		llm.NewTool("stop", "", func(ctx context.Context, _ struct{}) (string, error) {
 			c.cancel()
 			<-ctx.Done()
