@@ -1,6 +1,10 @@
 package fermata
 
-import "context"
+import (
+	"context"
+
+	"github.com/fermata/fermata/internal/engine/link"
+)
 
 // OnCancel names the nodes that undo the graph's work when its thread is cancelled.
 //
@@ -17,7 +21,7 @@ func (b *Builder[S]) OnCancel(nodes ...string) { b.draft.onCancel = append(b.dra
 // run, and it ends as [StatusCancelled]. The threads that it spawned are cancelled too,
 // unless detached. A thread that is done first, or is already being undone, stays as it is.
 func (t *Thread[S]) Cancel(ctx context.Context, reason string) error {
-	return t.sender().cancel(ctx, reason)
+	return t.sender().cancel(ctx, reason, link.ControlOf(&t.controlSlot).Key)
 }
 
 // Cancellation says who cancelled a thread, and why.

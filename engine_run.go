@@ -74,7 +74,11 @@ func performOnce[S any](ctx context.Context, r *run, v verb) (Snapshot[S], error
 		failure = notRefused{failure}
 	}
 	m := r.log.Machine
-	snapshot, err := snapshotOf[S](p, m, &m.Root)
+	describe := snapshotOf[S]
+	if r.control.Outline {
+		describe = outlineOf[S]
+	}
+	snapshot, err := describe(p, m, &m.Root)
 	showMail(&snapshot, r.mail.unread)
 	switch {
 	case r.lease == nil && (outcome == journal.Paused || outcome == journal.Held):

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/store"
 )
@@ -36,6 +37,9 @@ func (s sender) post(ctx context.Context, compose func(store.Mailbox) ([]letter,
 	letters, err := compose(box)
 	if err != nil {
 		return refusal{inThread(id, err)}
+	}
+	if len(letters) == 0 {
+		return nil
 	}
 	now := s.options.clock().Now().UnixMicro()
 	for i := range letters {
@@ -98,7 +102,7 @@ func checkTopic(topic AnyTopic) error {
 	return checkTopicName(topic.Name())
 }
 
-func (s sender) cancel(ctx context.Context, reason string) error {
+func (s sender) cancel(ctx context.Context, reason, key string) error {
 	return s.post(ctx, func(store.Mailbox) ([]letter, error) {
 		const maxReasonBytes = 8 << 10
 		if len(reason) > maxReasonBytes {
@@ -108,12 +112,21 @@ func (s sender) cancel(ctx context.Context, reason string) error {
 		if err == nil {
 			_, err = s.thread.store.Get(ctx, s.thread.id) // posting would create it
 		}
-		return []letter{{Kind: store.MailCancel, Content: journal.Content{Value: value}}}, err
+		return []letter{{Kind: store.MailCancel, Key: mailKey(key, "cancel"), Content: journal.Content{Value: value}}}, err
 	})
 }
 
-// accept sends answers, which only the run with the ID reserve may deliver unless that is empty.
-func (s sender) accept(ctx context.Context, answers Answers, reserve string) error {
+// mailKey keeps the keys of answers and cancellations apart from those of signals.
+func mailKey(key, subject string) string {
+	if key == "" {
+		return ""
+	}
+	return journal.Hash(key + "\x00\x00" + subject)
+}
+
+// accept sends answers. Those reserved for a run are keyed by it, so that it can be submitted again.
+func (s sender) accept(ctx context.Context, answers Answers, control link.Control) error {
+	key := cmp.Or(control.Key, control.Reserve)
 	return s.post(ctx, func(box store.Mailbox) (letters []letter, err error) {
 		if len(answers) == 0 {
 			return nil, &AnswerError{Err: errNoAnswers}
@@ -123,8 +136,15 @@ func (s sender) accept(ctx context.Context, answers Answers, reserve string) err
 		if err != nil {
 			return nil, err
 		}
+		if control.Key != "" && questions[ids[0]] == nil { // it may have been delivered since it was first sent
+			seen, err := box.Mail(ctx, s.thread.id, store.MailQuery{SkipFree: true, Taken: true})
+			first := mailKey(key, ids[0])
+			if err != nil || slices.ContainsFunc(seen, func(m store.Mail) bool { return m.Key == first }) {
+				return nil, err
+			}
+		}
 		for _, id := range ids {
-			l := letter{Kind: store.MailAnswer, Wait: id, Run: reserve}
+			l := letter{Kind: store.MailAnswer, Wait: id, Run: control.Reserve, Key: mailKey(key, id)}
 			if questions[id] == nil {
 				err = ErrNotOpen
 			} else {
@@ -132,9 +152,6 @@ func (s sender) accept(ctx context.Context, answers Answers, reserve string) err
 			}
 			if err != nil {
 				return nil, &AnswerError{ID: id, Err: err}
-			}
-			if reserve != "" {
-				l.Key = journal.Hash(reserve + "\x00\x00" + id) // so that its run can be submitted again
 			}
 			letters = append(letters, l)
 		}

@@ -15,10 +15,27 @@ import (
 
 // snapshotOf describes a frame. The root program is nil when no graph is at hand.
 func snapshotOf[S any](root *program, m *journal.Machine, f *journal.Frame) (Snapshot[S], error) {
-	var p *program
-	if root != nil {
-		p = root.find(f)
+	s, err := outlineOf[S](root, m, f)
+	if err == nil {
+		s.State, err = stateOf[S](programAt(root, f), f)
 	}
+	if err != nil {
+		return Snapshot[S]{}, err
+	}
+	return s, nil
+}
+
+// programAt returns the graph of a frame, or nil if that is not known.
+func programAt(root *program, f *journal.Frame) *program {
+	if root == nil {
+		return nil
+	}
+	return root.find(f)
+}
+
+// outlineOf is snapshotOf without the state.
+func outlineOf[S any](root *program, m *journal.Machine, f *journal.Frame) (Snapshot[S], error) {
+	p := programAt(root, f)
 	s := Snapshot[S]{
 		Status: m.Status(f), RunID: m.Run.ID, Checkpoint: checkpointOf(m.Moment(f)),
 		Interrupts: interruptsOf(m.Interrupts(f.Open())),
@@ -44,10 +61,6 @@ func snapshotOf[S any](root *program, m *journal.Machine, f *journal.Frame) (Sna
 	}
 	slices.Sort(s.Next)
 	s.Next = slices.Compact(s.Next)
-	var err error
-	if s.State, err = stateOf[S](p, f); err != nil {
-		return Snapshot[S]{}, err
-	}
 	return s, nil
 }
 

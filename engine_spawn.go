@@ -121,3 +121,19 @@ func storeOf(ctx context.Context) (store.Store, Options) {
 	g := a.task.graph
 	return g.thread.store, Options{Clock: g.options.Clock}
 }
+
+// declaredGraphs appends each graph that p or one below it declares, but for those seen.
+func (p *program) declaredGraphs(found []AnyGraph, seen map[*program]bool) []AnyGraph {
+	for _, n := range p.order {
+		for _, graph := range n.declared {
+			if child, _ := graph.compiled(); !seen[child] {
+				seen[child] = true
+				found = child.declaredGraphs(append(found, graph), seen)
+			}
+		}
+		if n.shared {
+			found = n.calls[0].declaredGraphs(found, seen)
+		}
+	}
+	return found
+}

@@ -43,3 +43,7 @@ func Child[S any](ctx context.Context, graph *Graph[S], thread string) *Thread[S
 	s, options := storeOf(ctx)
 	return graph.Thread(s, thread).With(options)
 }
+
+// Calls returns the graphs that the nodes list in [NodeConfig.Calls], at any depth. A runner
+// or a server also runs the threads that are spawned of them.
+func (g *Graph[S]) Calls() []AnyGraph { return g.program.declaredGraphs(nil, map[*program]bool{}) }

@@ -79,7 +79,7 @@ func (t *Thread[S]) Continue(ctx context.Context) (Snapshot[S], error) {
 // nothing. Once it returns nil they are durable and their questions are closed. A verb
 // that is at work delivers them at once, and otherwise the thread is due.
 func (t *Thread[S]) Accept(ctx context.Context, answers Answers) error {
-	return t.sender().accept(ctx, answers, link.ControlOf(&t.controlSlot).Reserve)
+	return t.sender().accept(ctx, answers, link.ControlOf(&t.controlSlot))
 }
 
 // Signal is [Topic.Send] for a program that does not know the topic's type. The graph

@@ -49,6 +49,11 @@ func threadRoute(id, rest string) string { return "threads/" + segment(id) + res
 
 // send returns the body of a reply that succeeded.
 func (a *api) send(ctx context.Context, method, route string, query url.Values, body []byte) ([]byte, error) {
+	return a.sendOnce(ctx, "", method, route, query, body)
+}
+
+// sendOnce is send with an idempotency key, unless that is empty.
+func (a *api) sendOnce(ctx context.Context, key, method, route string, query url.Values, body []byte) ([]byte, error) {
 	if strings.HasPrefix(route+"/", "threads//") {
 		return nil, usagef("the thread's ID is empty")
 	}
@@ -58,6 +63,9 @@ func (a *api) send(ctx context.Context, method, route string, query url.Values, 
 	}
 	if a.key != "" {
 		request.Header.Set(wire.HeaderAPIKey, a.key)
+	}
+	if key != "" {
+		request.Header.Set(wire.HeaderIdempotencyKey, key)
 	}
 	reply, err := a.http.Do(request)
 	if err != nil {

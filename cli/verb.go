@@ -154,32 +154,24 @@ func (s *session) conclude(ctx context.Context, run remote.Run, failure error) e
 	}
 }
 
-func (p program) cancel() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:               "cancel THREAD",
-		Short:             "Stop a thread's runs on a server, keeping what they have finished",
-		Args:              takes(1, 1),
-		ValidArgsFunction: p.completeThreads(1),
+func (s *session) cancelRuns(ctx context.Context, thread string) error {
+	if s.target.server == "" {
+		return usagef("cancel needs --server; a run in another process is stopped by interrupting that")
 	}
-	return p.connected(cmd, reads, func(ctx context.Context, s *session, args []string) error {
-		if s.target.server == "" {
-			return usagef("cancel needs --server; a run in another process is stopped by interrupting that")
-		}
-		runs, err := s.runsOf(ctx, args[0], unended)
-		if err == nil && len(runs) == 0 {
-			err = exitRefused.errorf("thread %q has no run to cancel", args[0])
-		}
-		for i := 0; i < len(runs) && err == nil; i++ { // newest first, or each would start as the one before it stops
-			err = s.client.Cancel(ctx, args[0], runs[i].ID, remote.CancelOptions{Wait: true})
-		}
-		if err == nil {
-			err = s.conclude(ctx, runs[0], nil)
-		}
-		if is[exitCode](err) {
-			return nil
-		}
-		return err
-	})
+	runs, err := s.runsOf(ctx, thread, unended)
+	if err == nil && len(runs) == 0 {
+		err = exitRefused.errorf("thread %q has no run to cancel; --undo cancels the work that it is paused at", thread)
+	}
+	for i := 0; i < len(runs) && err == nil; i++ { // newest first, or each would start as the one before it stops
+		err = s.client.Cancel(ctx, thread, runs[i].ID, remote.CancelOptions{Wait: true})
+	}
+	if err == nil {
+		err = s.conclude(ctx, runs[0], nil)
+	}
+	if is[exitCode](err) {
+		return nil
+	}
+	return err
 }
 
 func unended(run remote.Run) bool {

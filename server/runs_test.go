@@ -152,9 +152,9 @@ func TestASecondClickDoesNotAnswerTheNextQuestion(t *testing.T) {
 	thread := a.thread()
 	a.do("POST "+thread+"/runs/wait", `{'assistant_id':'twice','input':{}}`)
 	const click = `{'assistant_id':'twice','command':{'resume':'yes'},'after_seconds':4}`
-	first, second := a.start(thread, click), a.start(thread, click)
+	first := a.start(thread, click)
+	a.try("POST "+thread+"/runs", click).refused(409, wire.CodeUnknownInterrupt)
 	a.do("GET "+first+"/join", "").has("__interrupt__.*.path", `[['ask']]`)
-	a.do("GET "+second+"/join", "").has("__error__.error", `'unknown_interrupt'`)
 	a.do("GET "+thread, "").has("status", `'interrupted'`)
 }
 

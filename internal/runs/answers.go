@@ -11,10 +11,8 @@ import (
 
 func (q *Queue) hasMailbox() bool {
 	_, found := store.As[store.Mailbox](q.Store)
-	return found && !q.guest && mailboxLanded
+	return found && !q.guest
 }
-
-const mailboxLanded = false
 
 func (q *Queue) deliveryOf(sub *Submission) Delivery {
 	plain := !sub.Edits && sub.Delay == 0 && (sub.Strategy == "" || sub.Strategy == Enqueue)
@@ -43,7 +41,7 @@ func (l *lane) keepAnswersInTime(run *Run) {
 
 // accept offers a Held run's answers to the mailbox, and lets the run go or removes it.
 func (q *Queue) accept(ctx context.Context, sub Submission, delivery Delivery) (*Run, error) {
-	refusal := q.post(ctx, &sub.Spec, delivery, sub.Answers)
+	refusal := post(ctx, q.graphs[sub.Graph].Thread(q.Store, sub.Thread), &sub.Spec, delivery, sub.Answers)
 	if errors.Is(refusal, ErrUnavailable) {
 		return nil, refusal // it may have been posted, so the run stays, and goes on at its Due
 	}
@@ -54,7 +52,7 @@ func (q *Queue) accept(ctx context.Context, sub Submission, delivery Delivery) (
 		case run == nil:
 			return noRun(sub.ID)
 		case run.State != Held: // this request was so slow that the run has gone on without it
-		case errors.Is(refusal, errNoMailbox):
+		case needsLease(refusal):
 			run.Delivery = Carried
 			l.release(run, &sub)
 		case refusal != nil:
@@ -73,11 +71,20 @@ func (q *Queue) accept(ctx context.Context, sub Submission, delivery Delivery) (
 	return result, nil
 }
 
-var errNoMailbox = errors.New("no mailbox")
+// needsLease reports whether the mailbox refused answers that a verb may yet take, as
+// those to a remote graph's thread, or to a busy one that an earlier release wrote.
+func needsLease(refusal error) bool {
+	_, isAboutAnswer := errors.AsType[*fermata.AnswerError](refusal)
+	return !isAboutAnswer && (errors.Is(refusal, fermata.ErrMisuse) || errors.Is(refusal, store.ErrBusy))
+}
 
-func (q *Queue) post(ctx context.Context, spec *Spec, delivery Delivery, answers fermata.Answers) error {
-	_ = link.Control{}
-	return errNoMailbox
+// post puts a run's answers in the mailbox. It can be repeated.
+func post(ctx context.Context, thread *fermata.Thread[fermata.Values], spec *Spec, delivery Delivery, answers fermata.Answers) error {
+	control := link.Control{Key: spec.ID}
+	if delivery == Reserved {
+		control = link.Control{Reserve: spec.ID}
+	}
+	return link.With(thread.With(spec.options()), control).Accept(ctx, answers)
 }
 
 // withdraw reopens the questions whose answers are still reserved for a run.

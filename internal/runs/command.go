@@ -103,7 +103,7 @@ func (d driver) begin(ctx context.Context, c Command) (Snapshot, error) {
 	case VerbContinue:
 		return d.verbs(control).Continue(ctx)
 	case VerbWake:
-		return d.verbs(control).Continue(ctx)
+		return d.verbs(control).Wake(ctx)
 	case VerbFork:
 		return d.verbs(control).Fork(ctx, fermata.CheckpointID(*c.From), write)
 	case VerbStart:
@@ -123,7 +123,16 @@ func (d driver) begin(ctx context.Context, c Command) (Snapshot, error) {
 }
 
 func (d driver) resume(ctx context.Context, control link.Control, answers fermata.Answers, edit func(*fermata.Values)) (Snapshot, error) {
-	return d.verbs(control).Resume(ctx, answers, edit)
+	run := d.attempt.Run
+	if run.Delivery != Live {
+		return d.verbs(control).Resume(ctx, answers, edit)
+	}
+	if !run.Accepted { // its request died, perhaps before it had sent them
+		if err := post(ctx, d.thread, &run.Spec, Live, answers); err != nil {
+			return Snapshot{}, err
+		}
+	}
+	return d.verbs(control).Wake(ctx) // the verb before may have delivered them, and stopped where it should
 }
 
 func (d driver) carryOn(ctx context.Context) (Snapshot, error) {
@@ -135,11 +144,13 @@ type verbs interface {
 	Run(ctx context.Context, input func(*fermata.Values)) (Snapshot, error)
 	Resume(ctx context.Context, answers fermata.Answers, edits ...func(*fermata.Values)) (Snapshot, error)
 	Continue(ctx context.Context) (Snapshot, error)
+	Wake(ctx context.Context) (Snapshot, error)
 	Fork(ctx context.Context, from fermata.CheckpointID, edit func(*fermata.Values)) (Snapshot, error)
 }
 
 func (d driver) verbs(control link.Control) verbs {
 	control.NoStates = d.attempt.NoStates
+	control.Outline = !d.attempt.WantsResult
 	thread := link.With(d.thread, control)
 	if d.observe == nil {
 		return thread
@@ -164,6 +175,8 @@ func (s streamer) Resume(ctx context.Context, answers fermata.Answers, edits ...
 func (s streamer) Continue(ctx context.Context) (Snapshot, error) {
 	return s.drain(s.stream.Continue(ctx))
 }
+
+func (s streamer) Wake(ctx context.Context) (Snapshot, error) { return s.drain(s.stream.Wake(ctx)) }
 
 func (s streamer) Fork(ctx context.Context, from fermata.CheckpointID, edit func(*fermata.Values)) (Snapshot, error) {
 	return s.drain(s.stream.Fork(ctx, from, edit))

@@ -114,7 +114,7 @@ func (l *lane) retry(run *Run, v verdict) {
 
 // undo takes back what a run has written. It may have been several verbs.
 func (a *Attempt) undo(ctx context.Context) verdict {
-	thread := a.q.graphs[a.Run.Graph].Thread(a.q.Store, a.Run.Thread).With(fermata.Options{Wait: true})
+	thread := a.q.graphs[a.Run.Graph].Thread(a.q.Store, a.Run.Thread).With(fermata.Options{By: a.Run.By, Wait: true})
 	var err error
 	for err == nil {
 		_, err = thread.Rollback(ctx, a.Run.ID)

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -72,6 +73,24 @@ func CheckGraphs(graphs []fermata.AnyGraph) (problems []error) {
 	return problems
 }
 
+// Children returns the other graphs that these may spawn, as far as they declare them.
+// A name that stands for two different ones is left out.
+func Children(graphs []fermata.AnyGraph) (children []fermata.AnyGraph) {
+	shapes, ambiguous := map[string]fermata.Topology{}, map[string]bool{}
+	for _, graph := range graphs {
+		ambiguous[graph.Name()] = true // it is no other graph
+		for _, child := range graph.JSON().Calls() {
+			shape := child.JSON().Topology()
+			if known, seen := shapes[child.Name()]; !seen {
+				shapes[child.Name()], children = shape, append(children, child)
+			} else if !reflect.DeepEqual(known, shape) {
+				ambiguous[child.Name()] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(children, func(child fermata.AnyGraph) bool { return ambiguous[child.Name()] })
+}
+
 // Queue is one process's view of the runs.
 type Queue struct {
 	config Config
@@ -110,7 +129,7 @@ func Open(ctx context.Context, config Config) (_ *Queue, err error) {
 	q := &Queue{config: config, graphs: map[string]*fermata.Graph[fermata.Values]{}, nudged: make(chan struct{}, 1)}
 	q.Store = withDeadlines(config.Store, q.Patience())
 	shapes := map[string]fermata.Topology{}
-	for _, graph := range config.Graphs {
+	for _, graph := range slices.Concat(config.Graphs, Children(config.Graphs)) {
 		served := graph.JSON().With(config.Options)
 		q.graphs[graph.Name()], shapes[graph.Name()] = served, served.Topology()
 	}

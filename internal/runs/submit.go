@@ -33,7 +33,7 @@ func (q *Queue) Submit(ctx context.Context, sub Submission) (*Run, error) {
 		return nil, err
 	}
 	if sub.AsOf.IsZero() {
-		sub.AsOf = time.Now()
+		sub.AsOf = q.Time()
 	}
 	for {
 		run, isNew, err := q.add(ctx, sub)

@@ -46,7 +46,7 @@ func (q *Queue) pollThreads() {
 			return
 		}
 		select {
-		case <-time.After(next.Sub(q.time())):
+		case <-time.After(next.Sub(q.Time())):
 		case <-q.nudged:
 		case <-ctx.Done():
 			return
@@ -54,14 +54,19 @@ func (q *Queue) pollThreads() {
 	}
 }
 
-// time is by the clock that timers follow.
-func (q *Queue) time() time.Time { return time.Now() }
+// Time is by the clock that timers and deadlines follow.
+func (q *Queue) Time() time.Time {
+	if clock := q.config.Options.Clock; clock != nil {
+		return clock.Now()
+	}
+	return time.Now()
+}
 
 // wakeDue returns when to look again: after a tick, or sooner for a timer that ends sooner.
 func (q *Queue) wakeDue(ctx context.Context) (next time.Time, err error) {
-	next = q.time().Add(q.Tick())
+	next = q.Time().Add(q.Tick())
 	err = q.eachPage(ctx, store.Filter{DueBy: next}, func(threads []store.Thread) error {
-		now := q.time()
+		now := q.Time()
 		var due []store.Thread
 		for _, thread := range threads {
 			if at := DueAt(thread); isDue(at, now) {
@@ -98,8 +103,11 @@ func (q *Queue) eachPage(ctx context.Context, filter store.Filter, visit func([]
 
 // Wake makes a run for a thread now if it is due, as the poll would within a tick.
 func (q *Queue) Wake(ctx context.Context, id string) error {
+	if q.guest {
+		return nil // its process is about to end
+	}
 	thread, err := q.Store.Get(ctx, id)
-	if err != nil || !isDue(DueAt(thread), q.time()) {
+	if err != nil || !isDue(DueAt(thread), q.Time()) {
 		return err
 	}
 	return q.wake(ctx, []store.Thread{thread})
@@ -157,10 +165,13 @@ func (r *Run) forestallsWake() bool {
 // isLeftAlone reports whether a thread is as its last run meant to leave it. That run
 // was cancelled while no worker lived, or was given up for killing its process.
 func (q *Queue) isLeftAlone(thread store.Thread, last *Run) bool {
+	if last != nil && last.Temporary && !thread.Created.After(last.Updated) {
+		return true // it is about to be deleted
+	}
 	if last == nil || thread.Updated.After(last.Updated) {
 		return false
 	}
-	return last.Outcome.Crashed || !isDue(DueAt(thread), q.time())
+	return last.Outcome.Crashed || !isDue(DueAt(thread), q.Time())
 }
 
 // addWake gives the run an ID that follows from the thread as it was seen, so that of
@@ -192,7 +203,7 @@ func (q *Queue) addWake(ctx context.Context, thread store.Thread, spec Spec, las
 			return err
 		}
 		if added && due.After(thread.Created) { // mail is due from long ago, and is no timer
-			q.metrics.woke(thread.Graph, q.time().Sub(due))
+			q.metrics.woke(thread.Graph, q.Time().Sub(due))
 		}
 	}
 	return nil

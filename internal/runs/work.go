@@ -28,6 +28,8 @@ type Attempt struct {
 	Check func(store.Thread) error
 	// NoStates, if the host sets it, spares its observer the StateEvents.
 	NoStates bool
+	// WantsResult has [Attempt.Do] return the thread with its state.
+	WantsResult bool
 
 	q      *Queue
 	cancel context.CancelCauseFunc
@@ -204,7 +206,7 @@ func (a *Attempt) thread() *fermata.Thread[fermata.Values] {
 	return a.q.graphs[a.Run.Graph].Thread(checkedStore{a.q.Store, a}, a.Run.Thread).With(a.Run.options())
 }
 
-func (s *Spec) options() fermata.Options { return fermata.Options{RunID: s.ID, Wait: true} }
+func (s *Spec) options() fermata.Options { return fermata.Options{RunID: s.ID, By: s.By, Wait: true} }
 
 // checkedStore gives up a lease that its attempt should not use.
 type checkedStore struct {
@@ -216,7 +218,7 @@ func (s checkedStore) Unwrap() store.Store { return s.Store }
 
 func (s checkedStore) Acquire(ctx context.Context, lease store.Lease) (store.Thread, error) {
 	thread, err := s.Store.Acquire(ctx, lease)
-	if err != nil {
+	if err != nil || lease.Thread != s.attempt.Run.Thread { // a node may spawn a child
 		return thread, err
 	}
 	return thread, s.attempt.check(ctx, thread) // the engine releases the lease after an error

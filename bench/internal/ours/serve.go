@@ -56,7 +56,7 @@ type alarm struct {
 
 func newTimer() (*fermata.Graph[alarm], error) {
 	return fermata.Workflow("timer", func(ctx context.Context, s *alarm) error {
-		if _, err := fermata.AskWith(ctx, "", fermata.AskOptions[int]{Deadline: s.At}); err != nil { // SLEEP
+		if err := fermata.Sleep(ctx, time.Until(s.At)); err != nil {
 			return err
 		}
 		s.Late.Append(time.Since(s.At).Seconds())

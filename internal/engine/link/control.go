@@ -25,6 +25,10 @@ type Control struct {
 	Reserve string
 	// NoStates has a stream leave out its StateEvents, each of which costs the size of the state in JSON.
 	NoStates bool
+	// Outline leaves the state out of the verb's result, for the same reason.
+	Outline bool
+	// Key makes Accept and Cancel succeed, and do nothing, when they are repeated.
+	Key string
 	// Entry, if not nil, is what Run starts from in place of its input.
 	Entry *Entry
 }

@@ -42,7 +42,7 @@ func (s *Service) bindAnswers(ctx context.Context, thread store.Thread, command 
 		i := slices.IndexFunc(open, func(question fermata.Interrupt) bool { return question.ID == id })
 		switch {
 		case i >= 0:
-			err = checkAnswer(open[i], answers[id])
+			err = checkAnswer(open[i], answers[id], s.Queue.Time())
 		case !thread.Leased || !queued: // a run that is still going may have asked it, but must not be stopped on that chance
 			err = fermata.ErrNotOpen
 		}
@@ -60,8 +60,8 @@ func (s *Service) isCurrent(ctx context.Context, thread store.Thread, id fermata
 	return err == nil && found
 }
 
-func checkAnswer(question fermata.Interrupt, answer json.RawMessage) error {
-	if !question.Deadline.IsZero() && !question.Deadline.After(time.Now()) {
+func checkAnswer(question fermata.Interrupt, answer json.RawMessage, now time.Time) error {
+	if !question.Deadline.IsZero() && !question.Deadline.After(now) {
 		return fermata.ErrExpired
 	}
 	if err := schema.Validate(question.Schema, answer); err != nil {

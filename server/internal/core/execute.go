@@ -29,12 +29,13 @@ func (h host) Execute(ctx context.Context, attempt *runs.Attempt) (runs.Outcome,
 	}
 	ctx = runContext(ctx, run)
 	attempt.Check = func(thread store.Thread) error { return checkThread(run, thread) }
-	graph := h.Graphs[run.Graph]
+	graph := h.runnable[run.Graph]
+	attempt.NoStates = !slices.ContainsFunc(run.Request.StreamMode, readsStates)
+	attempt.WantsResult = needsValues(run) || !attempt.NoStates
 	v := h.view(graph, run.Thread)
 	var observe func(fermata.Event)
 	if len(run.Request.StreamMode) > 0 {
 		observe = h.newEventWriter(ctx, v, run, attempt.Log).write
-		attempt.NoStates = !slices.ContainsFunc(run.Request.StreamMode, readsStates)
 	}
 
 	var last Snapshot

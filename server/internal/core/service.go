@@ -9,6 +9,7 @@ package core
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -34,6 +35,8 @@ type Service struct {
 	Crons      ledger.Table[*CronJob]
 	Receipts   ledger.Table[*Receipt]
 
+	// runnable adds to Graphs those that only run as spawned children.
+	runnable map[string]*Graph
 	// closeLedger frees what the ledger holds of the queue's connections.
 	closeLedger func() error
 	webhooks    *webhook.Sender
@@ -55,6 +58,10 @@ func Open(ctx context.Context, config Config) (_ *Service, err error) {
 	}
 	if err := s.guardGraphs(); err != nil {
 		return nil, err
+	}
+	s.runnable = maps.Clone(s.Graphs)
+	for _, child := range runs.Children(config.Graphs) {
+		s.runnable[child.Name()] = newServedGraph(child.JSON().With(config.Options), nil)
 	}
 	s.webhooks = webhook.NewSender(config.Webhooks, config.WebhookSecret, config.Logger)
 	limits := config.Limits

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -64,7 +63,7 @@ func (s *Service) specify(ctx context.Context, sub Submission) (spec queue.Spec,
 	}
 	spec = queue.Spec{
 		ID: sub.ID, Fingerprint: sub.Fingerprint, Thread: sub.Thread, Graph: graph.ID, Owner: sub.Caller.ID,
-		Caller: wire.Raw(sub.Caller), Trace: sub.Trace, Awaited: sub.Awaited, AsOf: time.Now(),
+		Caller: wire.Raw(sub.Caller), Trace: sub.Trace, Awaited: sub.Awaited, AsOf: s.Queue.Time(),
 		By: sub.Caller.ID, KeepUnfinished: sub.KeepUnfinished,
 		Temporary: sub.Thread == "" && request.OnCompletion != "keep",
 	}

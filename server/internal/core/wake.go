@@ -1,9 +1,6 @@
 package core
 
 import (
-	"context"
-	"time"
-
 	"github.com/fermata/fermata/internal/runs"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/queue"
@@ -15,7 +12,7 @@ func (h host) WakeUp(thread store.Thread, last *runs.Run) runs.Spec {
 	owner := OwnerOf(thread)
 	spec := queue.Spec{
 		Wake: true, Owner: owner, Caller: wire.Raw(Caller{ID: owner, Admin: owner == ""}),
-		Request: wire.RunCreate{AssistantID: h.Graphs[thread.Graph].AssistantID},
+		Request: wire.RunCreate{AssistantID: h.runnable[thread.Graph].AssistantID},
 	}
 	if last != nil && last.Owner == owner && last.Graph == thread.Graph {
 		if before, err := h.Queue.Decode(last); err == nil {
@@ -32,16 +29,8 @@ func (h host) WakeUp(thread store.Thread, last *runs.Run) runs.Spec {
 	}
 	spec.Request = Streaming(spec.Request)
 	spec.Request.Strategy, spec.Request.Metadata = wire.StrategyEnqueue, wire.Object{"wake": wire.Raw(true)}
-	if !thread.Deadline.IsZero() && !thread.Deadline.After(time.Now()) {
+	if !thread.Deadline.IsZero() && !thread.Deadline.After(h.Queue.Time()) {
 		spec.Request.Metadata = wire.Object{"deadline": wire.Raw(thread.Deadline.UTC())}
 	}
 	return spec.Encode()
-}
-
-// Wake has a thread that has just been sent something seen to at once. The poll would
-// find it too, so a failure is no news to the sender.
-func (s *Service) Wake(ctx context.Context, thread string) {
-	if err := s.Queue.Wake(ctx, thread); err != nil && ctx.Err() == nil {
-		s.Config.Logger.WarnContext(ctx, "could not wake a thread; the next poll will", "thread", thread, "error", err)
-	}
 }

@@ -20,6 +20,7 @@ func Routes(service *core.Service) []web.Route {
 	return slices.Concat(
 		api.readRoutes(),
 		api.verbRoutes(),
+		api.mailRoutes(),
 		api.transferRoutes(),
 		api.subgraphRoutes(),
 		api.callerRoutes(),
