@@ -186,6 +186,9 @@ func (w *world) act(ctx context.Context, label string, action Action) ([]string,
 		return []string{answer}, err
 	case action.Fail != "":
 		return nil, w.failOnce(label)
+	case action.Sleep != nil || action.Receive != "" || action.Drain != "" || action.First != nil:
+		value, err := wait(ctx, label, action)
+		return []string{value}, err
 	}
 	futures := make([]*fermata.Future[string], len(action.Tasks))
 	for i, task := range action.Tasks {

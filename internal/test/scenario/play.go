@@ -3,12 +3,15 @@ package scenario
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/fermatatest"
 	"github.com/fermata/fermata/store"
 )
 
@@ -29,13 +32,17 @@ type Player struct {
 	config Config
 	graph  *Graph
 	world  world
+	clock  *fermatatest.Clock
 	// answered are the interrupt IDs of the last resume.
 	answered []string
 }
 
 // NewPlayer returns a player that has done nothing yet.
 func NewPlayer(graph *Graph, config Config) *Player {
-	return &Player{Thread: rand.Text(), config: config, graph: graph, world: world{entered: map[string]int{}, failed: map[string]bool{}}}
+	return &Player{
+		Thread: rand.Text(), config: config, graph: graph, clock: fermatatest.NewClock(time.Now()),
+		world: world{entered: map[string]int{}, failed: map[string]bool{}},
+	}
 }
 
 // Play does all of a scenario's operations.
@@ -64,19 +71,40 @@ func (p *Player) Do(ctx context.Context, op Op) (_ Observation, err error) {
 		return Observation{}, err
 	}
 	defer func() { err = errors.Join(err, stop()) }()
-	thread := graph.Thread(s, p.Thread).With(fermata.Options{Durability: p.config.Durability, Abandon: op.Abandon})
-	verb, err := p.verb(ctx, thread, op)
+	thread := graph.Thread(s, p.Thread).With(fermata.Options{Durability: p.config.Durability, Abandon: op.Abandon, Clock: p.clock})
+	result, err := p.perform(ctx, s, thread, op)
 	if err != nil {
 		return Observation{}, err
+	}
+	return p.observe(ctx, thread, result)
+}
+
+// perform does an operation and returns its result.
+func (p *Player) perform(ctx context.Context, s store.Store, t *thread, op Op) (string, error) {
+	switch op.Op {
+	case "signal":
+		return "sent", fermata.NewTopic[string](op.Topic).Send(ctx, t, op.Value, fermata.SendOptions{Key: op.Key})
+	case "clock":
+		p.clock.Advance(hours(op.Hours))
+		return "later", nil
+	case "wake":
+		due, err := s.List(ctx, store.Filter{IDs: []string{p.Thread}, DueBy: p.clock.Now()})
+		if err != nil {
+			return "", err
+		} else if len(due.Threads) == 0 {
+			return resultOf(t.State(ctx))
+		}
+		op.Op = "continue"
+	}
+	verb, err := p.verb(ctx, t, op)
+	if err != nil {
+		return "", err
 	}
 	result, err := resultOf(verb())
-	if err != nil {
-		return Observation{}, err
-	}
 	if op.Op == "edit" && result != "refused" {
 		result = "edited"
 	}
-	return p.observe(ctx, thread, result)
+	return result, err
 }
 
 // build returns the root graph, and the function that stops its subgraphs' server.
@@ -189,6 +217,11 @@ func (p *Player) observe(ctx context.Context, t *thread, result string) (Observa
 		observed.Questions = append(observed.Questions, question)
 	}
 	slices.Sort(observed.Questions)
+	for _, signal := range state.Signals {
+		var value string
+		err = errors.Join(err, json.Unmarshal(signal.Value, &value))
+		observed.Mail = append(observed.Mail, value)
+	}
 	return observed, err
 }
 

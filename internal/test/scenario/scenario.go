@@ -36,6 +36,12 @@ type Action struct {
 	Ask   string `json:"ask,omitempty"`
 	Tasks []Task `json:"tasks,omitempty"`
 	Fail  string `json:"fail,omitempty"`
+	// Sleep is in hours.
+	Sleep   *int   `json:"sleep,omitempty"`
+	Receive string `json:"receive,omitempty"`
+	Drain   string `json:"drain,omitempty"`
+	// First races questions, topics and timers.
+	First []Action `json:"first,omitempty"`
 }
 
 // Task is a durable call inside a leaf.
@@ -65,13 +71,17 @@ type Send struct {
 	Items []string `json:"items"`
 }
 
-// Op is one verb.
+// Op is one verb, a signal, or a move of the clock.
 type Op struct {
 	Op      string                     `json:"op"`
 	Note    *string                    `json:"note,omitempty"`
 	Abandon bool                       `json:"abandon,omitempty"`
 	Answers map[string]json.RawMessage `json:"answers,omitempty"`
 	Before  string                     `json:"before,omitempty"`
+	Topic   string                     `json:"topic,omitempty"`
+	Value   string                     `json:"value,omitempty"`
+	Key     string                     `json:"key,omitempty"`
+	Hours   int                        `json:"hours,omitempty"`
 }
 
 // Observation is how the thread stands after an operation.
@@ -82,4 +92,6 @@ type Observation struct {
 	Next      []string       `json:"next"`
 	Questions []string       `json:"questions"`
 	Entered   map[string]int `json:"entered"`
+	// Mail holds the values of the signals that have not been taken.
+	Mail []string `json:"mail,omitempty"`
 }

@@ -50,7 +50,9 @@ func on(s store.Store, mode fermata.Durability) scenario.Config {
 // By default each named scenario is played everywhere. Each random one is played
 // on memory in one of the modes, and one in twenty also on the other stores.
 func TestScenarios(t *testing.T) {
-	named, random := load(t, "named.jsonl"), load(t, "random.jsonl")
+	const readableWaits = 9
+	waits := load(t, "waits.jsonl")
+	named, random := append(load(t, "named.jsonl"), waits[:readableWaits]...), append(load(t, "random.jsonl"), waits[readableWaits:]...)
 	stores.Each(t, func(t *testing.T, f stores.Fixture) {
 		t.Parallel()
 		s, stride := f.Open(t), 20*len(modes)
