@@ -44,8 +44,8 @@ type heat struct {
 	Start time.Time
 }
 
-// finish is how a heat went for one process.
-type finish struct {
+// result is how a heat went for one process.
+type result struct {
 	Passed     int
 	Error      string
 	Refused    bool
@@ -58,7 +58,7 @@ func answerer(ctx context.Context, o orders) error {
 	if err != nil {
 		return err
 	}
-	var f finish
+	var f result
 	graph, in, out := newGate(func() { f.Passed++ }), json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for {
 		var h heat
@@ -69,7 +69,7 @@ func answerer(ctx context.Context, o orders) error {
 		}
 		thread := graph.Thread(s, h.Thread).With(fermata.Options{Durability: h.Options.Mode, Wait: h.Options.Wait})
 		time.Sleep(time.Until(h.Start))
-		f = finish{Began: time.Now()}
+		f = result{Began: time.Now()}
 		_, err := thread.Resume(ctx, fermata.Answers{h.Question: h.Answer})
 		if f.End = time.Now(); err != nil {
 			f.Error = err.Error()
@@ -82,14 +82,14 @@ func answerer(ctx context.Context, o orders) error {
 }
 
 type rival struct {
-	name     string
-	heats    *json.Encoder
-	finishes *json.Decoder
+	name    string
+	heats   *json.Encoder
+	results *json.Decoder
 }
 
-func startRival(t *testing.T, name, store string) rival {
+func startRival(t *testing.T, role, name, store string) rival {
 	t.Helper()
-	cmd := cast(t, "answerer", orders{Store: store})
+	cmd := cast(t, role, orders{Store: store})
 	cmd.Cancel = nil // it ends with its input
 	in, err := cmd.StdinPipe()
 	must(t, err)
@@ -109,7 +109,7 @@ func TestTwoProcessesAnswerAtOnce(t *testing.T) {
 	stores.EachDurable(t, func(t *testing.T, f stores.Fixture) {
 		t.Parallel()
 		s, graph := f.Open(t), newGate(func() { t.Error("the node passed with no answer") })
-		rivals := []rival{startRival(t, "north", f.URL), startRival(t, "south", f.URL)}
+		rivals := []rival{startRival(t, "answerer", "north", f.URL), startRival(t, "answerer", "south", f.URL)}
 		// Only heats in which the two calls overlapped count towards the number wanted.
 		heats, overlaps, wanted, wins := 0, 0, size(20, 1000), map[string]int{}
 		for ; overlaps < wanted && heats < 50*wanted; heats++ {
@@ -140,9 +140,9 @@ func race(t *testing.T, rivals []rival, h heat) (winner string, overlapped bool)
 		h.Answer = r.name
 		must(t, r.heats.Encode(h))
 	}
-	var results [2]finish
+	var results [2]result
 	for i, r := range rivals {
-		must(t, r.finishes.Decode(&results[i]))
+		must(t, r.results.Decode(&results[i]))
 	}
 	for i, r := range rivals {
 		won, lost := results[i], results[1-i]

@@ -69,13 +69,55 @@ func (d driver) answerSome(ctx context.Context, open []fermata.Interrupt) error 
 	return nil
 }
 
+func (d driver) finish(ctx context.Context) error { return finish(ctx, d) }
+
+// application is a [driver] or a [courier].
+type application interface {
+	advance(ctx context.Context) (finished bool, err error)
+}
+
+// trial is a workload, with its application and the check of its end.
+type trial struct {
+	start  func(s store.Store, thread string, options fermata.Options, tell func(event), seed uint64) application
+	verify func(t testing.TB, s store.Store, thread string)
+	// events is about how many an undisturbed run has.
+	events func() int
+	// mailbox is whether the store that it is given under faults must have one.
+	mailbox bool
+}
+
+var trials = map[string]trial{
+	"questions": {
+		start: func(s store.Store, thread string, options fermata.Options, tell func(event), seed uint64) application {
+			return newDriver(s, thread, options, tell, seed)
+		},
+		verify: verify, events: func() int { return undisturbed().events },
+	},
+	"waits": {
+		start: func(s store.Store, thread string, options fermata.Options, tell func(event), seed uint64) application {
+			return newCourier(s, thread, options, tell, seed)
+		},
+		verify: verifyErrand, events: func() int { return 80 }, mailbox: true,
+	},
+}
+
+// eachTrial runs a test on each workload, side by side.
+func eachTrial(t *testing.T, test func(t *testing.T, name string, trial trial)) {
+	for name, trial := range trials {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, name, trial)
+		})
+	}
+}
+
 // finish advances to the end. It bears only the errors that come of a short lease
 // on a busy machine, or of a dead writer's last commit landing after a read.
-func (d driver) finish(ctx context.Context) error {
+func finish(ctx context.Context, app application) error {
 	const maxVerbs = 200
 	var last error
 	for range maxVerbs {
-		finished, err := d.advance(ctx)
+		finished, err := app.advance(ctx)
 		switch {
 		case finished:
 			return nil
@@ -85,7 +127,7 @@ func (d driver) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.Join(fmt.Errorf("thread %q is unfinished after %d verbs", d.thread.ID(), maxVerbs), last)
+	return errors.Join(fmt.Errorf("the thread is unfinished after %d verbs", maxVerbs), last)
 }
 
 // pause advances a thread by some verbs, none of which may fail.

@@ -72,6 +72,24 @@ func (s tapped) Delete(ctx context.Context, l store.Lease) error {
 	return s.tap(ctx, "Delete", func(ctx context.Context) error { return s.inner.Delete(ctx, l) })
 }
 
+// tappedMailbox is [tapped] with a mailbox, whose calls it taps too.
+type tappedMailbox struct {
+	tapped
+	store.Mailbox
+}
+
+func (s tappedMailbox) Post(ctx context.Context, thread string, entries ...store.Mail) error {
+	return s.tap(ctx, "Post", func(ctx context.Context) error { return s.Mailbox.Post(ctx, thread, entries...) })
+}
+
+func (s tappedMailbox) Mail(ctx context.Context, thread string, query store.MailQuery) ([]store.Mail, error) {
+	return tapValue(ctx, s.tapped, "Mail", func(ctx context.Context) ([]store.Mail, error) { return s.Mailbox.Mail(ctx, thread, query) })
+}
+
+func (s tappedMailbox) Waits(ctx context.Context, thread string, ids ...string) ([]store.Wait, error) {
+	return tapValue(ctx, s.tapped, "Waits", func(ctx context.Context) ([]store.Wait, error) { return s.Mailbox.Waits(ctx, thread, ids...) })
+}
+
 // expirable lets a test end the leases that were taken, without waiting for that.
 type expirable struct {
 	store.Store
@@ -155,6 +173,10 @@ func headOf(t testing.TB, s store.Store, thread string) int64 {
 
 func TestEveryStoreCallOfARunFails(t *testing.T) {
 	t.Parallel()
+	eachTrial(t, failEveryStoreCall)
+}
+
+func failEveryStoreCall(t *testing.T, _ string, trial trial) {
 	stores.Each(t, func(t *testing.T, f stores.Fixture) {
 		t.Parallel()
 		s := f.Open(t)
@@ -163,7 +185,7 @@ func TestEveryStoreCallOfARunFails(t *testing.T) {
 			stride := size(100, 1)
 			for name, kind := range faults {
 				for at := 1 + r.IntN(stride); !t.Failed(); at += stride {
-					method := runWithFault(t, s, fmt.Sprint(mode, " ", name, " ", at), mode, &saboteur{fault: kind, at: at})
+					method := runWithFault(t, trial, s, fmt.Sprint(mode, " ", name, " ", at), mode, &saboteur{fault: kind, at: at})
 					if method == "" {
 						break
 					}
@@ -176,17 +198,24 @@ func TestEveryStoreCallOfARunFails(t *testing.T) {
 }
 
 // runWithFault returns the method that failed, or "" if the run had too few calls.
-func runWithFault(t *testing.T, s store.Store, thread string, mode fermata.Durability, enemy *saboteur) string {
+func runWithFault(t *testing.T, trial trial, s store.Store, thread string, mode fermata.Durability, enemy *saboteur) string {
 	t.Helper()
 	w, leases := newWitness(t, mode), &expirable{Store: s}
-	d := newDriver(tapped{leases, enemy.tap}, thread, fermata.Options{Durability: mode}, w.see, 0)
-	for finished := false; !finished; {
+	var faulty store.Store = tapped{leases, enemy.tap}
+	if mailbox, _ := store.As[store.Mailbox](s); trial.mailbox {
+		faulty = tappedMailbox{tapped{leases, enemy.tap}, mailbox}
+	}
+	app := trial.start(faulty, thread, fermata.Options{Durability: mode}, w.see, uint64(enemy.at))
+	for verbs, finished := 0, false; !finished; verbs++ {
+		if verbs > 200 {
+			t.Fatalf("thread %q never finishes", thread)
+		}
 		var err error
 		head := headOf(t, s, thread)
-		finished, err = d.advance(t.Context())
+		finished, err = app.advance(t.Context())
 		switch {
 		case err != nil && !errors.Is(err, errInjected):
-			t.Fatalf("the error does not give its cause: %v", err)
+			t.Fatalf("the error does not give its cause: %v (%s failed, in %q)", err, enemy.struck, thread)
 		case err != nil && enemy.struck == "Append" && !enemy.lasting:
 			t.Fatalf("a passing failure of Append was not retried: %v", err)
 		case errors.Is(err, fermata.ErrRefused) && headOf(t, s, thread) != head:
@@ -198,7 +227,7 @@ func runWithFault(t *testing.T, s store.Store, thread string, mode fermata.Durab
 			leases.expire(t)
 		}
 	}
-	verify(t, s, thread)
+	trial.verify(t, s, thread)
 	return enemy.struck
 }
 

@@ -50,19 +50,23 @@ func victim(ctx context.Context, o orders) error {
 	}
 	var group errgroup.Group
 	for i, thread := range o.Threads {
-		d := newDriver(s, thread, fermata.Options{Durability: o.Mode, LeaseTTL: shortLease}, tell, o.Seed+uint64(i))
-		group.Go(func() error { return d.finish(ctx) })
+		app := trials[o.Trial].start(s, thread, fermata.Options{Durability: o.Mode, LeaseTTL: shortLease}, tell, o.Seed+uint64(i))
+		group.Go(func() error { return finish(ctx, app) })
 	}
 	return errors.Join(group.Wait(), s.Close())
 }
 
 func TestKilledAtRandomMoments(t *testing.T) {
 	t.Parallel()
+	eachTrial(t, killAtRandom)
+}
+
+func killAtRandom(t *testing.T, name string, trial trial) {
 	eachDurableMode(t, func(t *testing.T, f stores.Fixture, mode fermata.Durability) {
 		r, w := random(t), newWitness(t, mode)
-		kills, wanted, threads := 0, size(5, 200), 0
+		kills, wanted, threads := 0, size(4, 200), 0
 		for ; kills < wanted && !t.Failed(); threads += 2 {
-			o := orders{Store: f.URL, Mode: mode, Threads: []string{fmt.Sprint(mode, threads), fmt.Sprint(mode, threads+1)}}
+			o := orders{Store: f.URL, Trial: name, Mode: mode, Threads: []string{fmt.Sprint(mode, threads), fmt.Sprint(mode, threads+1)}}
 			for {
 				if o.aim(r); kills >= wanted {
 					o.Events = -1
@@ -73,7 +77,7 @@ func TestKilledAtRandomMoments(t *testing.T) {
 				must(t, err)
 				for _, thread := range o.Threads {
 					if w.survey(t, s, thread); !killed {
-						verify(t, s, thread)
+						trial.verify(t, s, thread)
 					}
 				}
 				if must(t, s.Close()); !killed {
@@ -89,7 +93,7 @@ func TestKilledAtRandomMoments(t *testing.T) {
 // aim picks the moment: mostly within a few commits of some event, and sometimes
 // while the process opens the store or takes the threads over.
 func (o *orders) aim(r *rand.Rand) {
-	o.Seed, o.Events, o.Fuse = r.Uint64(), 1+r.IntN(undisturbed().events/2), r.IntN(1<<r.IntN(13))
+	o.Seed, o.Events, o.Fuse = r.Uint64(), 1+r.IntN(trials[o.Trial].events()/2), r.IntN(1<<r.IntN(13))
 	if r.IntN(10) == 0 {
 		o.Events, o.Fuse = 0, r.IntN(30_000)
 	}

@@ -36,7 +36,7 @@ var (
 )
 
 // roles are what this binary can be in place of a test.
-var roles = map[string]func(ctx context.Context, o orders) error{"victim": victim, "answerer": answerer}
+var roles = map[string]func(ctx context.Context, o orders) error{"victim": victim, "answerer": answerer, "sender": sender}
 
 func TestMain(m *testing.M) {
 	role, ok := roles[os.Getenv(roleVariable)]
@@ -77,7 +77,9 @@ func random(t testing.TB) *rand.Rand {
 
 // orders tell another process what to do.
 type orders struct {
-	Store   string
+	Store string
+	// Trial names one of the trials.
+	Trial   string
 	Mode    fermata.Durability
 	Threads []string
 	Seed    uint64
