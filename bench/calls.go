@@ -27,19 +27,21 @@ func (l *lab) callMemory(ctx context.Context) ([]samples, error) {
 	return interleave(l.rounds, samplers...)
 }
 
-// roundBytes gives what a round of Do and Ask adds to a journal, in a long loop
-// and in a short one. That is the same every time, so one sample will do.
-func (l *lab) roundBytes(ctx context.Context) (costs []samples, _ error) {
-	c, err := l.start(ctx, fermata)
-	if err != nil {
-		return nil, err
-	}
-	for _, rounds := range []int{400, 40} {
-		reply, err := c.check(job.Job{Work: "rounds", Store: memory, Size: rounds}, strconv.Itoa(rounds))
+// bytesAmong compares what one unit of a work adds to a journal among n, and among a
+// tenth as many. That is the same every time, so one sample will do.
+func bytesAmong(work string, n int) func(*lab, context.Context) ([]samples, error) {
+	return func(l *lab, ctx context.Context) (costs []samples, _ error) {
+		c, err := l.start(ctx, fermata)
 		if err != nil {
 			return nil, err
 		}
-		costs = append(costs, samples{reply.Figures["bytes"] / float64(rounds)})
+		for _, n := range []int{n, n / 10} {
+			reply, err := c.check(job.Job{Work: work, Store: memory, Size: n}, strconv.Itoa(n))
+			if err != nil {
+				return nil, err
+			}
+			costs = append(costs, samples{reply.Figures["bytes"]})
+		}
+		return costs, nil
 	}
-	return costs, nil
 }

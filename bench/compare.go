@@ -49,7 +49,8 @@ var comparisons = []comparison{
 	{"call-memory", "a Do of 2,000 in one node, memory store", "a step of its own", within(7), duration, (*lab).callMemory},
 	encrypted("encryption-sqlite", "a step with keys, SQLite, Sync", sqlite),
 	encrypted("encryption-postgres", "a step with keys, PostgreSQL, Sync", postgres),
-	{"growth", "a round of Do and Ask, of 400", "a round of 40", within(1.5), byteCount, (*lab).roundBytes},
+	{"growth", "a round of Do and Ask, of 400", "a round of 40", within(1.5), byteCount, bytesAmong("rounds", 400)},
+	{"signal-bytes", "the next signal, after 10,000 in one node", "the next after 1,000", within(1.5), byteCount, bytesAmong("signals", 10_000)},
 
 	duel("agent-turn-sync", "that turn in Sync", 0, langChain, agentTurn, sqlite, "sync"),
 	duel("agent-turn-serial", "its calls in three replies, Async", 0, langChain, serialAgentTurn, sqlite, "async"),

@@ -147,9 +147,18 @@ func (l *lab) memory(ctx context.Context, t *table) error {
 	if c, err = l.start(ctx, fermata); err != nil {
 		return err
 	}
+	sleeping := l.scale(100_000)
+	reply, err := c.do(job.Job{Work: "sleep", Store: l.store(sqlite), Size: sleeping})
+	if err != nil {
+		return err
+	}
+	t.add(thousands(sleeping)+" sleeping threads", megabytes(reply.Figures["heap"])+" of live heap", fmt.Sprint(reply.Figures["goroutines"]))
+	if c, err = l.start(ctx, fermata); err != nil {
+		return err
+	}
 	const budget = 1e9
 	waiting := l.scale(10_000)
-	reply, err := c.check(job.Job{Work: "wait", Store: l.store(sqlite), Size: waiting}, strconv.Itoa(waiting))
+	reply, err = c.check(job.Job{Work: "wait", Store: l.store(sqlite), Size: waiting}, strconv.Itoa(waiting))
 	peak := reply.Figures["peak"]
 	t.add(thousands(waiting)+" runs that wait on a model", megabytes(peak)+" resident at the peak, of "+verdict(peak <= budget, "1 GB"),
 		fmt.Sprint(reply.Figures["goroutines"]))

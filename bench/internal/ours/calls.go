@@ -58,7 +58,7 @@ func rounds(ctx context.Context, t task) (job.Reply, error) {
 		return job.Reply{}, err
 	}
 	bytes, err := journalBytes(ctx, t.store, thread.ID())
-	return job.Reply{Result: strconv.Itoa(last.State.Count), Figures: map[string]float64{"bytes": bytes}}, err
+	return job.Reply{Result: strconv.Itoa(last.State.Count), Figures: map[string]float64{"bytes": bytes / float64(t.Size)}}, err
 }
 
 // journalBytes adds up a thread's records, snapshots included.

@@ -45,13 +45,18 @@ func (c *contender) open(ctx context.Context, t task) (job.Reply, error) {
 
 // park adds Size paused threads, and reports what the process then holds.
 func (c *contender) park(ctx context.Context, t task) (job.Reply, error) {
+	return holdingAfter(t.Size, func() error {
+		_, err := ask(ctx, c.gateGraph.Thread(t.store, rand.Text()))
+		return err
+	})
+}
+
+// holdingAfter adds so many threads, and reports the live heap and the goroutines.
+func holdingAfter(threads int, add func() error) (job.Reply, error) {
 	var group errgroup.Group
 	group.SetLimit(64)
-	for range t.Size {
-		group.Go(func() error {
-			_, err := ask(ctx, c.gateGraph.Thread(t.store, rand.Text()))
-			return err
-		})
+	for range threads {
+		group.Go(add)
 	}
 	err := group.Wait()
 	runtime.GC()
