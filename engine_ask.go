@@ -108,15 +108,24 @@ func describeAnswer[T any](q *journal.Question, o *AskOptions[T], requester stri
 
 // openQuestion opens a question unless it has been, and pauses the attempt on it.
 func (a *attempt) openQuestion(call *journal.Action, question journal.Question) error {
-	g := a.task.graph
-	if g.peek(call).Outcome == "" {
-		question.ID = g.log.Machine.ID(call)
-		record := journal.Record{Kind: journal.KindAsk, Time: g.now(), Extra: journal.Extra{Question: &question}}
-		if err := cmp.Or(g.log.Write(call, &record), g.waitOpened(question.Deadline)); err != nil {
-			return a.fail(err)
-		}
+	if err := a.writeQuestion(call, question); err != nil {
+		return err
 	}
 	return a.callEnded(call, journal.Paused, nil)
+}
+
+// writeQuestion opens a question unless it has been. The attempt fails if that does.
+func (a *attempt) writeQuestion(call *journal.Action, question journal.Question) error {
+	g := a.task.graph
+	if g.peek(call).Outcome != "" {
+		return nil
+	}
+	question.ID = g.log.Machine.ID(call)
+	record := journal.Record{Kind: journal.KindAsk, Time: g.now(), Extra: journal.Extra{Question: &question}}
+	if err := cmp.Or(g.log.Write(call, &record), g.waitOpened(question.Deadline)); err != nil {
+		return a.fail(err)
+	}
+	return nil
 }
 
 // questionArm is a question in a race.

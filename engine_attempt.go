@@ -67,8 +67,6 @@ type callState struct {
 	loan   limit.Loan
 	exit   []string // the nodes of the parent graph that it hands off to
 	memory journal.Memories
-	// answersRead is the last answer that a stand-in for a remote graph has sent on.
-	answersRead int64
 }
 
 // noCalls is shared, and never written to.

@@ -27,8 +27,15 @@ func drain(ctx context.Context, topic arm, recordNone bool, decoded func()) erro
 	case outcome == journal.Done:
 	case c.cancelled(call):
 		return ErrCancelled
-	case g.mail.box == nil:
+	case !g.mail.available():
 		return ErrNoMailbox
+	case g.log.Machine.Called():
+		if outcome != journal.Paused {
+			if err := g.openDrain(call, topic.topic); err != nil {
+				return c.from.fail(err)
+			}
+		}
+		return c.haltOnPause(c.from.callEnded(call, journal.Paused, nil))
 	default:
 		if taken, err = g.takeAll(ctx, call, topic.topic, recordNone); err != nil {
 			return c.from.fail(err)

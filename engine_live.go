@@ -1,6 +1,7 @@
 package fermata
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -42,8 +43,8 @@ type liveDelivery struct {
 
 // runAndDeliver runs the root graph until it stops with nothing left to deliver.
 func (g *graphRun) runAndDeliver(ctx context.Context) (journal.Outcome, error) {
-	if g.mail.box != nil {
-		defer g.mail.box.Watch(g.thread.id, g.mail.seen, g.notice)()
+	if box := cmp.Or(g.mail.box, g.mail.relay.box); box != nil {
+		defer box.Watch(g.thread.id, g.mail.seen, g.notice)()
 	}
 	for handled := g.log.Machine.Head(); ; {
 		outcome, failure := g.runLive(ctx)
@@ -164,6 +165,9 @@ func (r *run) deliverNow(ctx context.Context) error {
 	for _, a := range woken {
 		l.wake(a)
 	}
+	if r.log.Machine.Called() {
+		return r.tellCaller()
+	}
 	if len(woken) == 0 {
 		return nil
 	}
@@ -178,12 +182,16 @@ func (r *run) recordDue(ctx context.Context, now int64) (woken []wokenAction, ca
 			return nil, false, err
 		}
 	}
+	relayed, err := r.recordRelayed(ctx)
+	if err != nil {
+		return nil, false, err
+	}
 	ripe, err := r.claimRipe(ctx, now)
 	if err != nil {
 		return nil, false, err
 	}
 	d, err := r.recordMail(ripe, freeAnswers)
-	return d.woken, r.mail.cancellation() != nil && r.log.Machine.Cancellation == nil, err
+	return append(relayed, d.woken...), r.mail.cancellation() != nil && r.log.Machine.Cancellation == nil, err
 }
 
 // wokenAction says where an action stood when it was woken. By the time that is acted
@@ -297,6 +305,9 @@ func (r *run) setTimer(end int64) {
 
 // waitOpened makes a new wait durable soon, in every mode, and sets its timer.
 func (r *run) waitOpened(until int64) error {
+	if r.log.Machine.Called() {
+		r.notice()
+	}
 	r.setTimer(until)
 	return r.log.FlushSoon()
 }

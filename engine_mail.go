@@ -22,7 +22,8 @@ type letter = journal.Letter
 
 // mailbox is what a run knows of its thread's mailbox.
 type mailbox struct {
-	box store.Mailbox // nil if there is none; timers work all the same
+	box   store.Mailbox // nil if there is none; timers work all the same
+	relay relay
 	// reads counts those that have begun, so that calls at one moment can share one.
 	reads atomic.Int64
 
@@ -35,10 +36,14 @@ type mailbox struct {
 	startedTurn, tookSignal bool
 }
 
+// available reports whether signals can reach the thread, if only through its caller.
+func (m *mailbox) available() bool { return m.box != nil || m.relay.offered }
+
 // openMailbox reads the mail that is there as the verb begins. A thread that runs a remote
 // graph has none of its own: its caller's mailbox serves it.
 func (r *run) openMailbox(ctx context.Context, m *journal.Machine) error {
 	if m.Called() || r.control.Entry != nil {
+		r.openRelay()
 		return nil
 	}
 	r.mail.box, _ = store.As[store.Mailbox](r.thread.store)
@@ -107,10 +112,11 @@ func (m *mailbox) cancellation() *letter {
 // beaten any of them, it has the store decide, and reads the mailbox again.
 func (r *run) claimRipe(ctx context.Context, now int64) (ripe []journal.OpenArm, err error) {
 	r.log.Look(func(w *journal.Waits) {
-		if r.log.Machine.Called() {
-			now = 0 // its caller keeps the time
+		if r.log.Machine.Called() { // its caller keeps the time, and decides what mail could win
+			ripe = slices.DeleteFunc(w.Ripe(0), func(open journal.OpenArm) bool { return open.Wait.TakesMail() })
+		} else {
+			ripe = w.Ripe(now)
 		}
-		ripe = w.Ripe(now)
 	})
 	var races []string
 	for _, open := range ripe {

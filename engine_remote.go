@@ -5,19 +5,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/fermata/fermata/internal/engine/delta"
 	"github.com/fermata/fermata/internal/engine/journal"
-	"github.com/fermata/fermata/internal/engine/jsondiff"
 	"github.com/fermata/fermata/internal/engine/link"
-	"github.com/fermata/fermata/internal/engine/state"
 )
 
-// This file has the two ends of a call of a graph in another process: the task that
-// stands in for it, and the verb that enters it there. Package remote carries the call.
+// This file has the task that stands in for a graph in another process. Package remote
+// carries the call, engine_mirror.go has its waits, and engine_called.go its other end.
 
 // isRemote reports whether the graph's nodes are really in another process.
 func (p *program) isRemote() bool { return p.nodes[link.StandIn] != nil }
@@ -31,24 +28,18 @@ func (c remoteCaller) Call() link.Call {
 	g := c.graph
 	call := link.Call{
 		Key: c.idempotencyKey(), Attempt: c.action.Attempts + 1, Remembered: g.frame.Remember != "", Listening: g.listener != nil,
-		Answers: link.Values{}, Durability: string(g.options.Durability), StepLimit: g.stepLimit,
+		Durability: string(g.options.Durability), StepLimit: g.stepLimit,
 		Reached:     c.action.Calls[reachKey] != nil,
 		BreakBefore: g.breakpointsInside(g.options.BreakBefore), BreakAfter: g.breakpointsInside(g.options.BreakAfter),
 	}
-	for id, action := range c.asked() {
-		call.Asked = true
-		if ask := g.peek(action); ask.Outcome == journal.Done {
-			call.Answers[id] = ask.Value
-			c.noteRead(ask.Woken)
-		}
+	call.Wake, call.Recover, call.Mailbox, call.Requester = c.wakeOnly, g.recovers, g.mail.available(), g.log.Machine.Requester
+	if l := g.log.Machine.Cancellation; g.frame.Cancelled && l != nil {
+		// This is the graph's undo, and belongs to the call that the step before it made.
+		call.Key = journal.IdempotencyKey(g.thread.id, g.log.Machine.AddressAt(c.action, g.frame.Step-1))
+		call.Cancel = &link.Settlement{Value: l.Value, By: l.By, At: l.Sent}
 	}
+	c.describeSettled(&call)
 	return call
-}
-
-func (c remoteCaller) noteRead(answer int64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.ownCalls().answersRead = max(c.answersRead, answer)
 }
 
 // breakpointsInside returns the breakpoints inside this graph, as it would name them at the root.
@@ -107,37 +98,6 @@ func (c remoteCaller) Become(values link.Values) error {
 		c.draft.Become(target)
 	}
 	return stateError("", err)
-}
-
-// asked returns the task's questions by their remote IDs.
-func (c remoteCaller) asked() map[string]*journal.Action {
-	asked := map[string]*journal.Action{}
-	for key, call := range c.action.Calls {
-		if key != reachKey {
-			id, _ := url.PathUnescape(journal.ParseKey(key).Variant) // Ask escaped it
-			asked[id] = call
-		}
-	}
-	return asked
-}
-
-func (c remoteCaller) Ask(questions []link.Question) (paused bool) {
-	asked := c.asked()
-	for _, q := range questions {
-		if asked[q.ID] == nil {
-			// Keys sort by name and then occurrence, which here is by node and then as asked.
-			key := journal.Key{Kind: journal.CallAsk, Occurrence: len(asked), Variant: url.PathEscape(q.ID)}
-			if len(q.Within) > 0 {
-				key.Name = q.Within[0].Node
-			}
-			asked[q.ID], _ = c.graph.log.Call(c.action, key.String())
-		}
-		// One that was answered during this entry has woken the task, which then sends the answer.
-		if call := c.graph.peek(asked[q.ID]); call.Outcome != journal.Done || call.Woken > c.answersRead {
-			_, paused = c.openQuestion(asked[q.ID], storedQuestion(q)), true // the attempt keeps the pause, or the failure
-		}
-	}
-	return paused
 }
 
 func storedQuestion(q link.Question) journal.Question {
@@ -220,68 +180,4 @@ func (c remoteCaller) Forward(event any) {
 		adopt(&e.Task)
 		listener.send(e)
 	}
-}
-
-// enterAsRemote begins a run of the root graph as the subgraph of one in another process.
-func (o opening) enterAsRemote(from *link.Entry) error {
-	switch m := o.log.Machine; {
-	case m.Called():
-		if err := o.carryOn(); err != nil {
-			return err
-		}
-		return o.takeRemoteAnswers(from.Answers)
-	case m.Root.Checkpoint.ID != 0:
-		return misuse("a call of a remote graph needs a thread of its own")
-	case from.State == nil:
-		return misuse("the first entry of a call needs a state to start from")
-	}
-	if err := o.beginRun(); err != nil {
-		return err
-	}
-	entry, err := o.inheritFromRemote(from)
-	if err != nil {
-		return err
-	}
-	return o.start(nil, journal.Extra{Nonce: journal.NewNonce(), Enter: entry})
-}
-
-func (o opening) inheritFromRemote(from *link.Entry) (entry *journal.Entry, err error) {
-	p := o.program
-	if !slices.ContainsFunc(p.schema.Fields, func(f state.Field) bool { return from.State[f.Name] != nil }) {
-		return nil, misuse("graph %q shares no field with its caller; give the fields the same JSON names", p.name)
-	}
-	entry = &journal.Entry{Graph: p.name, Version: p.version, Memory: from.Memory}
-	for _, field := range p.schema.Fields {
-		entry.Shared = append(entry.Shared, field.Name)
-	}
-	if o.state, err = p.schema.DecodeValues(from.State); err == nil {
-		entry.Seed, err = p.schema.Whole(o.state)
-	}
-	return entry, stateError("", err)
-}
-
-// takeRemoteAnswers takes the answers that are new. A caller cannot know which
-// those are after a crash, so it sends all that it has.
-func (o opening) takeRemoteAnswers(answers link.Values) (err error) {
-	for _, call := range slices.Collect(o.frame.Open()) {
-		q := call.Question
-		if q == nil {
-			continue
-		}
-		answer, given := answers[q.ID]
-		switch {
-		case !given:
-			continue
-		case q.Deadline != 0 && jsondiff.Objects(Values{"": q.Default}, Values{"": answer}) == nil:
-			answer = q.Default // which need not meet the schema
-		default:
-			if answer, err = checkValue(q, answer); err != nil {
-				return &AnswerError{ID: q.ID, Err: err}
-			}
-		}
-		if err := o.log.Write(call, &journal.Record{Kind: journal.KindAnswer, Time: o.now(), Value: answer}); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -174,7 +174,7 @@ func waitsOf(m *journal.Machine, f *journal.Frame) (waits []Wait) {
 		if a.Wait == nil {
 			continue
 		}
-		wait := Wait{Path: pathOf(m.Path(a)), Error: a.Error}
+		wait := Wait{Path: pathOf(m.PathOfWait(a)), Error: a.Error}
 		for _, arm := range a.Wait.Arms {
 			if arm.Topic != "" {
 				wait.Topics = append(wait.Topics, arm.Topic)

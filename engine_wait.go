@@ -52,6 +52,8 @@ type racer struct {
 	// began, unless 0, is when an earlier round began, and rejected why its winner was no use.
 	began    int64
 	rejected string
+	// within is the path of the remote wait that it mirrors, if any.
+	within []journal.Hop
 }
 
 // race returns the index of the case that has won, or ErrPaused.
@@ -112,7 +114,7 @@ func (r *racer) check() error {
 			return f.err // it was never started
 		case f != nil && f.from != r.from:
 			return r.from.fail(misuse("First can race only the futures that were started with its own context"))
-		case arm.topic != "" && g.mail.box == nil:
+		case arm.topic != "" && !g.mail.available():
 			return ErrNoMailbox
 		case !arm.timer && arm.decode == nil:
 			return r.from.fail(misuse("a Case is made by After, AskInto or Into"))
@@ -177,7 +179,7 @@ func (r *racer) open(ctx context.Context, call *journal.Action) error {
 
 func (r *racer) describe(call *journal.Action, began int64) (*journal.Wait, error) {
 	m := r.graph().log.Machine
-	wait := &journal.Wait{ID: m.ID(call), Arms: make([]journal.Arm, len(r.arms)), Began: began}
+	wait := &journal.Wait{ID: m.ID(call), Arms: make([]journal.Arm, len(r.arms)), Began: began, Within: r.within}
 	for i, arm := range r.arms {
 		switch described := &wait.Arms[i]; {
 		case arm.timer:
@@ -209,7 +211,7 @@ func (r *racer) settleOrOpen(ctx context.Context, call *journal.Action, wait *jo
 	g.mail.mu.Lock()
 	defer g.mail.mu.Unlock()
 	takesSignal := slices.ContainsFunc(wait.Arms, func(arm journal.Arm) bool { return arm.Topic != "" })
-	if takesSignal && g.mail.first(signalled) == nil && g.mail.reads.Load() == reads {
+	if takesSignal && g.mail.box != nil && g.mail.first(signalled) == nil && g.mail.reads.Load() == reads {
 		if err := g.readMail(ctx, false); err != nil {
 			return false, false, err
 		}
@@ -222,6 +224,9 @@ func (r *racer) settleOrOpen(ctx context.Context, call *journal.Action, wait *jo
 	err = g.log.Locked(func(log journal.Locked) error {
 		contested = signal != nil && log.Awaits(signal.Topic)
 		future, ended := call.FirstFinished(wait)
+		if g.log.Machine.Called() && wait.TakesMail() {
+			future = -1 // only its caller knows whether mail came first
+		}
 		var record journal.Record
 		switch {
 		case future >= 0 && (signal == nil || contested || ended <= signal.Head):

@@ -37,8 +37,9 @@ type Settings struct {
 // same JSON names and merging in the same way.
 //
 // The graph stands wherever a local one can: in [fermata.Builder.Subgraph],
-// [fermata.Call] or [fermata.CallWith]. Its questions are asked on the caller's
-// thread, and each answer reaches it once. Its events join the caller's, with
+// [fermata.Call] or [fermata.CallWith]. Its questions and waits open on the
+// caller's thread, and each answer or signal reaches it once. Cancelling that thread runs
+// its undo nodes. Its events join the caller's, with
 // custom values as [json.RawMessage] and tokens as llm.Chunk. A caller that is
 // cancelled cancels the remote run, and one that crashed finds it again. A remote
 // failure is an [*Error], and Continue carries on from it.
@@ -51,6 +52,7 @@ func NewGraph[S any](client *Client, config GraphConfig) (*fermata.Graph[S], err
 	b.Node(link.StandIn, func(ctx context.Context, _ *S) error { return g.enter(ctx) })
 	b.Edge(fermata.Start, link.StandIn)
 	b.Edge(link.StandIn, fermata.End)
+	b.OnCancel(link.StandIn)
 	compiled, err := b.Compile()
 	if err == nil {
 		g.fields = compiled.Topology().Fields
@@ -105,6 +107,10 @@ func (e *entry) run(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
+	case native && e.Cancel != nil:
+		return e.undoFermata(ctx)
+	case e.Cancel != nil:
+		return nil // LangGraph has no undo
 	case native:
 		return e.callFermata(ctx)
 	default:
@@ -192,7 +198,7 @@ func (e *entry) follow(ctx context.Context, id string, forward func(Event)) (*Er
 	f := follower{client: e.client, thread: e.thread, run: id, yield: func(event Event) bool {
 		if event.Name == wire.EventEnd {
 			_ = json.Unmarshal(event.Data, &run) // or else the status is asked for below
-		} else if e.Listening {
+		} else if e.Listening || event.Name == wire.EventWaits {
 			forward(event)
 		}
 		return true

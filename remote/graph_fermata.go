@@ -2,11 +2,13 @@ package remote
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
 
 	"github.com/fermata/fermata"
@@ -17,14 +19,9 @@ import (
 	"github.com/fermata/fermata/llm"
 )
 
-// callFermata makes one run, which does no harm if it repeats an earlier one: the
-// server starts the graph only on a new thread, and takes only answers that are new.
+// callFermata runs the remote graph until it has finished, or waits for something that the
+// caller does not have at hand.
 func (e *entry) callFermata(ctx context.Context) error {
-	memory := e.caller.Recall()
-	r, err := e.fermataRequest(ctx, memory)
-	if err != nil {
-		return err
-	}
 	if e.Reached && !e.Asked { // the request would make the thread
 		if _, err := e.client.Thread(ctx, e.thread); errors.Is(err, fermata.ErrNotFound) {
 			return e.errLost(err)
@@ -32,39 +29,95 @@ func (e *entry) callFermata(ctx context.Context) error {
 			return err
 		}
 	}
+	memory := e.caller.Recall()
+	exit, err := e.converse(ctx, memory)
+	if e.Asked && errors.Is(err, fermata.ErrNotFound) {
+		return e.errLost(err)
+	} else if err != nil || !exit.Done {
+		return err
+	}
+	return e.takeExit(ctx, exit, memory)
+}
+
+// undoFermata has the remote graph run its undo nodes. A call that never began has none to run.
+func (e *entry) undoFermata(ctx context.Context) error {
+	_, err := e.converse(ctx, link.Memory{})
+	failure, _ := errors.AsType[*Error](err)
+	if !e.Asked && failure != nil && (failure.Status == http.StatusNotFound || failure.Status == http.StatusConflict) {
+		if _, lookErr := e.client.Thread(ctx, e.thread); errors.Is(lookErr, fermata.ErrNotFound) || failure.Code == string(wire.CodeConflict) {
+			return nil
+		}
+	}
+	return err
+}
+
+// converse makes runs for as long as the caller can settle what the last one waits for.
+// Unless the exit is done or there is an error, the node is then paused or held.
+func (e *entry) converse(ctx context.Context, memory link.Memory) (wire.Exit, error) {
+	for {
+		failure, err := e.runFermata(ctx, memory)
+		if err != nil {
+			return wire.Exit{}, err
+		}
+		exit, err := e.readExit(ctx)
+		open := openOf(exit)
+		var settled link.Settlements
+		if err == nil {
+			settled, err = e.caller.Mirror(ctx, open)
+		}
+		if err == nil && hasNews(settled, e.Settled) {
+			e.Asked, e.Answers, e.Settled, e.Wake, e.Step = true, nil, settled, true, cmp.Or(e.Step, exit.Step)
+			// A signal must be taken for good before the remote graph can act on it.
+			if err := cmp.Or(e.caller.Drop(open), e.caller.Flush()); err != nil {
+				return exit, err
+			}
+			continue
+		}
+		switch paused := e.caller.Pause(open, e.Settled); {
+		case failure != nil:
+			return exit, failure
+		case err == nil && !exit.Done && (exit.Held || !paused):
+			e.caller.Hold()
+		}
+		return exit, err
+	}
+}
+
+// runFermata makes one run, which does no harm if it repeats an earlier one: the server
+// starts the graph only on a new thread, and takes only settlements that are new.
+func (e *entry) runFermata(ctx context.Context, memory link.Memory) (failure *Error, err error) {
+	r, err := e.fermataRequest(ctx, memory)
+	if err != nil {
+		return nil, err
+	}
 	run, err := e.start(ctx, r)
 	// An attempt that could not be recorded has the same key, and cancelled its run as it ended.
 	for key := r.IdempotencyKey; err == nil && run.Status == RunCancelled; {
 		r.IdempotencyKey = key + "-" + run.ID
 		run, err = e.start(ctx, r)
 	}
-	if e.Asked && errors.Is(err, fermata.ErrNotFound) {
-		return e.errLost(err)
-	} else if err != nil {
-		return err
-	}
-	failure, err := e.attend(ctx, run.ID, e.forwardFermata)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	exit, err := e.readExit(ctx)
-	switch paused := e.caller.Ask(questionsOf(exit)); {
-	case failure != nil:
-		return failure
-	case err != nil:
-		return err
-	case exit.Done:
-		return e.takeExit(ctx, exit, memory)
-	case exit.Held || !paused:
-		e.caller.Hold()
+	notify, stop := e.startRelay(ctx, e.Settled)
+	defer stop()
+	if e.Asked { // what is open already may be settled while this run is at work
+		notify()
 	}
-	return nil
+	return e.attend(ctx, run.ID, func(event Event) {
+		if event.Name == wire.EventWaits {
+			notify()
+		}
+		e.forwardFermata(event)
+	})
 }
 
 func (e *entry) fermataRequest(ctx context.Context, memory link.Memory) (r RunRequest, err error) {
 	r = e.request(ctx)
-	r.Modes, r.call = []Mode{wire.ModeCall}, &wire.Call{Answers: e.Answers}
-	if !e.Asked {
+	r.Modes, r.call = []Mode{wire.ModeCall}, &wire.Call{Delivery: e.Delivery}
+	if e.Cancel != nil {
+		r.Strategy = StrategyCancel // a caller that crashed may have left a run at work
+	} else if !e.Asked {
 		if r.call.State, err = e.startingState(memory); err != nil {
 			return r, err
 		}
@@ -105,15 +158,17 @@ func (e *entry) readExit(ctx context.Context) (wire.Exit, error) {
 	return fetch[wire.Exit](ctx, e.client, r)
 }
 
-func questionsOf(exit wire.Exit) (questions []link.Question) {
+func openOf(exit wire.Exit) link.Open {
+	open := link.Open{Waits: exit.Waits}
 	for _, q := range exit.Questions {
 		question := link.Question{ID: q.ID, Value: q.Question, Schema: q.Schema, Deadline: q.Deadline, Default: q.Default, Rejected: q.Rejected}
+		question.Name, question.Audience, question.Excluded = q.Name, q.Audience, q.Excluded
 		for _, hop := range q.Path {
 			question.Within = append(question.Within, journal.Hop(hop))
 		}
-		questions = append(questions, question)
+		open.Questions = append(open.Questions, question)
 	}
-	return questions
+	return open
 }
 
 func (e *entry) takeExit(ctx context.Context, exit wire.Exit, before link.Memory) error {

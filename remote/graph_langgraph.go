@@ -231,11 +231,16 @@ func (c *foreignCall) answersTo(questions []foreignQuestion) (answers fermata.An
 
 // ask reports whether there was anything to ask.
 func (c *foreignCall) ask() bool {
-	var questions []link.Question
+	var open link.Open
 	for _, q := range c.questions() {
-		questions = append(questions, q.Question)
+		open.Questions = append(open.Questions, q.Question)
 	}
-	return c.caller.Ask(questions)
+	sent := link.Settlements{}
+	for id := range c.Answers {
+		sent[id] = link.Settlement{}
+	}
+	_, _ = c.caller.Mirror(context.Background(), open) // with questions alone it reads nothing, and a failure fails the node
+	return c.caller.Pause(open, sent)
 }
 
 func (c *foreignCall) conclude() error {

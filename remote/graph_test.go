@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/fermatatest"
 	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/remote"
@@ -186,11 +187,13 @@ func TestTheCallerAloneAppliesDeadlines(t *testing.T) {
 		o.Log.Append(size)
 		return err
 	})}})
-	thread := threadOn(c, "buy")
+	clock := fermatatest.NewClock(time.Unix(0, 0))
+	thread := threadOn(c, "buy").With(fermata.Options{Clock: clock})
 	equal(t, "deadline", must(thread.Run(t.Context(), ordering("tea"))).Interrupts[0].Deadline, time.Unix(1, 0))
 
 	called, _ := onlyThread(t, c.Client)
 	equal(t, "the server's own deadline", must(remotes.Get(t.Context(), called.ID)).Deadline, time.Time{})
+	clock.Advance(time.Second)
 	equal(t, "log", must(thread.Continue(t.Context())).State.Log.Slice(), []string{"quoted tea", "<none>"})
 }
 

@@ -74,6 +74,8 @@ func (a *Attempt) Do(ctx context.Context, command Command, observe func(fermata.
 	switch last, err := d.begin(ctx, command); {
 	case errors.Is(err, link.ErrHeld):
 		return thread.State(ctx)
+	case errors.Is(err, link.ErrRepeated) && command.Entry != nil:
+		return d.verbs(link.Control{Entry: command.Entry}).Run(ctx, nil) // an entry is harmless to repeat
 	case errors.Is(err, link.ErrRepeated):
 		return d.carryOn(ctx)
 	default:

@@ -1,6 +1,10 @@
 package wire
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/fermata/fermata/internal/engine/link"
+)
 
 // This file holds the extension of the API by which a graph in one process is the
 // subgraph of one in another. Each call has a thread. Each time the calling node
@@ -16,8 +20,16 @@ type Call struct {
 	// earlier exits. Both are ignored once it has begun.
 	State  Object `json:"state,omitzero"`
 	Memory Object `json:"memory,omitempty"`
-	// Answers, by interrupt ID, count only for the questions that are open.
-	Answers Object `json:"answers,omitempty"`
+	link.Delivery
+}
+
+// EventWaits says that a call's [Exit] may have changed, though its run goes on. It has no
+// data, and is sent whatever modes a reader asks for.
+const EventWaits = "fermata_waits"
+
+// Relayed brings settlements to a call whose run is at work.
+type Relayed struct {
+	Settled link.Settlements `json:"settled"`
 }
 
 // Exit is how a call stands.
@@ -26,6 +38,9 @@ type Exit struct {
 	// Held means that there is work to do which waits for no answer, as at a breakpoint.
 	Held      bool           `json:"held"`
 	Questions List[Question] `json:"questions"`
+	// Waits hold their own questions. Step is the one at which the graph stands.
+	Waits []link.Wait `json:"waits,omitempty"`
+	Step  int         `json:"step,omitempty"`
 
 	// Writes are the graph's own, to the fields that the caller has. Rest holds
 	// the values of the other fields, if they were asked for.

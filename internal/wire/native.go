@@ -55,6 +55,13 @@ type Question struct {
 	Default  json.RawMessage `json:"default,omitempty"`
 	// Rejected says what was wrong with an earlier answer.
 	Rejected string `json:"rejected,omitempty"`
+	// Name is the one that its node gave it.
+	Name string `json:"name,omitempty"`
+	// Audience, unless empty, are the roles that may answer, and Excluded the callers who may not.
+	Audience []string `json:"audience,omitempty"`
+	Excluded []string `json:"excluded,omitempty"`
+	// ForOthers marks, in the inbox, a question that the caller may not answer.
+	ForOthers bool `json:"for_others,omitempty"`
 }
 
 // InboxEntry is a thread with its open questions.

@@ -66,7 +66,10 @@ func (a *Action) IsTask() bool { return a.parent == nil }
 
 // Address returns the action's identity, which neither a crash nor an edit
 // changes, as in "9f2c…/3/pay#0/do:charge#0".
-func (m *Machine) Address(a *Action) string {
+func (m *Machine) Address(a *Action) string { return m.AddressAt(a, a.owner.Step) }
+
+// AddressAt returns the address that a task would have at another step of its frame.
+func (m *Machine) AddressAt(a *Action, step int) string {
 	prefix := m.Nonce
 	if above := a.Above(); above != nil {
 		prefix = m.Address(above)
@@ -74,7 +77,7 @@ func (m *Machine) Address(a *Action) string {
 	if !a.IsTask() {
 		return prefix + "/" + a.Name
 	}
-	return prefix + "/" + strconv.Itoa(a.owner.Step) + "/" + url.PathEscape(a.Name) + "#" + strconv.Itoa(a.occurrence)
+	return prefix + "/" + strconv.Itoa(step) + "/" + url.PathEscape(a.Name) + "#" + strconv.Itoa(a.occurrence)
 }
 
 // ID returns the public ID of a task or question.

@@ -62,6 +62,9 @@ const listenPrefix = "listen/"
 // StartsTurn reports whether the letter is a signal that was paired with a row of [Log.Listen].
 func (l *Letter) StartsTurn() bool { return strings.HasPrefix(l.Wait, listenPrefix) }
 
+// DiscardMail has the next commit remove a letter that no record needs to show.
+func (l *Log) DiscardMail(letter Letter) { l.writer.addMail(&mailChange{take: []Letter{letter}}) }
+
 // Listen has the last commit leave rows on topics, so that a signal on one makes the
 // finished thread due.
 func (l *Log) Listen(topics []string) {

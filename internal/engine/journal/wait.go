@@ -17,6 +17,8 @@ type Wait struct {
 	// Began is the time from which its timers run, and Since the record that opened it.
 	Began int64 `json:"began,omitempty"`
 	Since int64 `json:"since,omitempty"`
+	// Within continues the wait's path inside a remote graph.
+	Within []Hop `json:"within,omitempty"`
 }
 
 // Arm is one way in which a wait can end. A question with a deadline has an Until too.
@@ -47,6 +49,15 @@ func (a *Action) Awaited() *Wait {
 	default:
 		return a.Wait
 	}
+}
+
+// PathOfWait is [Machine.Path] for an action that waits, perhaps on behalf of a remote graph.
+func (m *Machine) PathOfWait(a *Action) []Hop {
+	path := m.Path(a)
+	if len(a.Wait.Within) == 0 {
+		return path
+	}
+	return append(path[:len(path)-1], a.Wait.Within...) // the last hop only stands in
 }
 
 // Timer returns the arm whose time is up first, and when. That is 0 if none has a time.
@@ -84,7 +95,7 @@ func (a *Action) Future(arm Arm) *Action {
 func (a *Action) BackingOff() bool { return a.Wait != nil && a.Tries > 0 }
 
 func (a *Action) open(seq int64, wait *Wait) {
-	a.Outcome, a.Wait = Paused, &Wait{ID: wait.ID, Arms: wait.Arms, Began: wait.Began, Since: seq}
+	a.Outcome, a.Wait = Paused, &Wait{ID: wait.ID, Arms: wait.Arms, Began: wait.Began, Since: seq, Within: wait.Within}
 	for _, arm := range wait.Arms {
 		if future := a.Future(arm); future != nil {
 			future.Lost = false // the race is run again if its winner did not decode

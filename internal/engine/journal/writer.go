@@ -69,7 +69,9 @@ func (w *writer) addMailLocked(change *mailChange) {
 	}
 	mail := w.mailLocked()
 	for _, letter := range change.take {
-		mail.Take = append(mail.Take, letter.Seq)
+		if letter.Seq != 0 { // a remote caller's cancellation was never in the mailbox
+			mail.Take = append(mail.Take, letter.Seq)
+		}
 	}
 	mail.Close, mail.Settle = append(mail.Close, change.close...), append(mail.Settle, change.settle...)
 	for _, id := range change.close {
@@ -111,6 +113,8 @@ func (w *writer) flushMail() error {
 func (w *writer) takeQueue() store.Batch {
 	batch := w.queue
 	switch {
+	case !w.rows && batch.Mail != nil && len(batch.Mail.Take) > 0:
+		batch.Mail = &store.MailChange{Take: batch.Mail.Take} // what a remote caller has relayed
 	case !w.rows:
 		batch.Mail = nil
 	case batch.Mail != nil:

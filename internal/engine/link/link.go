@@ -36,9 +36,16 @@ type Caller interface {
 	// Become writes to the draft the least that makes these fields equal to values.
 	Become(values Values) error
 
-	// Ask puts those of the remote questions that have no answer to the caller's own
-	// caller. If there are any the node is paused, unless it calls Fail.
-	Ask(questions []Question) (paused bool)
+	// Mirror opens on the caller's thread what is open on the remote one, and returns
+	// those of them that have been settled. It may be called beside Forward.
+	Mirror(ctx context.Context, open Open) (Settlements, error)
+	// Drop closes the mirrors of all else, which the remote graph no longer waits for.
+	Drop(open Open) error
+	// OnSettled has notify called, until stop, whenever a mirror may have been settled.
+	OnSettled(notify func()) (stop func())
+	// Pause pauses the node on what has been mirrored and not sent, and reports whether
+	// there is any. The node fails all the same if it calls Fail.
+	Pause(open Open, sent Settlements) (paused bool)
 	// Hold stops the node as a breakpoint would: the next verb enters it again.
 	Hold()
 	// Fail returns err, and has it fail the node even while questions are open.
@@ -67,15 +74,39 @@ type Call struct {
 
 	// Reached means that an earlier entry started a run, so the remote thread must exist.
 	Reached bool
-	// Asked means that an earlier entry asked a question. Answers holds all that
-	// have been given, by [Question.ID].
-	Asked   bool
-	Answers Values
+	// Asked means that an earlier entry mirrored a question or a wait.
+	Asked bool
+	Delivery
 
 	// These are the run's options, with breakpoints as the remote graph names them.
 	Durability              string
 	StepLimit               int
 	BreakBefore, BreakAfter []string
+}
+
+// Delivery is what an entry brings to a remote graph, besides the state that it starts from.
+type Delivery struct {
+	// Answers holds all that have been given, by [Question.ID]. Settled says more of
+	// those that may be new, and has the waits too. Only what is open counts.
+	Answers Values      `json:"answers,omitempty"`
+	Settled Settlements `json:"settled,omitempty"`
+	// Wake enters only the tasks that those wake and, with Recover, those that have not run.
+	Wake    bool `json:"wake,omitempty"`
+	Recover bool `json:"recover,omitempty"`
+	// Step, unless 0, is the step from which the step limit counts.
+	Step int `json:"step,omitempty"`
+	// Mailbox means that the caller can give signals.
+	Mailbox bool `json:"mailbox,omitempty"`
+	// Requester is who gave the caller's thread its input.
+	Requester string `json:"requester,omitempty"`
+	// Cancel, if not nil, has the graph undone. Its value is the reason.
+	Cancel *Settlement `json:"cancel,omitempty"`
+}
+
+// Open is all that a remote graph waits for.
+type Open struct {
+	Questions []Question
+	Waits     []Wait
 }
 
 // Memory is what a caller keeps for a remote graph from one call to the next.
@@ -119,6 +150,5 @@ type Entry struct {
 	// Fields that the graph lacks are ignored.
 	State  Values
 	Memory journal.Memories
-	// Answers count only for the questions that are open.
-	Answers Values
+	Delivery
 }

@@ -121,7 +121,7 @@ func checkCall(r wire.RunCreate) error {
 }
 
 func entryOf(call *wire.Call) (*link.Entry, error) {
-	entry := &link.Entry{State: call.State, Answers: call.Answers}
+	entry := &link.Entry{State: call.State, Delivery: call.Delivery}
 	if err := json.Unmarshal(wire.Raw(call.Memory), &entry.Memory); err != nil {
 		return nil, Invalid("fermata_call.memory is not that of an earlier exit: %v", err)
 	}

@@ -148,7 +148,7 @@ func (api *API) relay(out *web.SSE, run string, after int64, idPrefix string, mo
 			return ended, nil
 		}
 		for _, event := range events {
-			if mode := modeOf(event.Name); len(modes) == 0 || mode == wire.EventMetadata || slices.Contains(modes, mode) {
+			if mode := modeOf(event.Name); len(modes) == 0 || mode == wire.EventMetadata || mode == wire.EventWaits || slices.Contains(modes, mode) {
 				out.AddLogged(event, idPrefix)
 			}
 		}

@@ -9,11 +9,13 @@ import (
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/engine/delta"
 	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/internal/wire/native"
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/server/internal/core"
 	"github.com/fermata/fermata/server/internal/web"
+	"github.com/fermata/fermata/store"
 )
 
 // subgraphRoutes complete the extension by which package remote calls a graph
@@ -21,7 +23,33 @@ import (
 func (api *API) subgraphRoutes() []web.Route {
 	return []web.Route{
 		web.JSONRoute("GET /fermata/threads/{thread_id}/exit", "Get what a remote call hands back to its caller", api.getExit).WithQuery("field", "rest"),
+		web.JSONRoute("POST /fermata/threads/{thread_id}/settlements", "Settle the waits of a remote call whose run is at work", api.relay),
 	}
+}
+
+// relay needs the right to run the thread, as an entry would that brought the same.
+func (api *API) relay(c *web.Call, in wire.Relayed) (web.None, error) {
+	thread, err := c.ThreadFor(core.VerbRun)
+	if err != nil {
+		return web.None{}, err
+	}
+	if _, err := api.called(c, thread); err != nil {
+		return web.None{}, err
+	}
+	box, ok := store.As[store.Mailbox](api.Store)
+	if !ok {
+		return web.None{}, core.Unsupported("the store has no mailbox, so a call takes settlements only with its next run")
+	}
+	return web.None{}, link.Relay(c.Ctx, box, thread.ID, in.Settled)
+}
+
+// called reads a thread, which must be that of a remote call.
+func (api *API) called(c *web.Call, thread store.Thread) (*journal.Machine, error) {
+	m, err := journal.Reader{Store: api.Store, Thread: thread.ID}.Head(c.Ctx, thread)
+	if err == nil && !m.Called() {
+		err = wire.Errorf(wire.CodeConflict, "thread %q did not begin as the call of a remote graph", thread.ID)
+	}
+	return m, err
 }
 
 func (api *API) getExit(c *web.Call, _ web.None) (exit wire.Exit, err error) {
@@ -30,12 +58,9 @@ func (api *API) getExit(c *web.Call, _ web.None) (exit wire.Exit, err error) {
 	if err := cmp.Or(err, badRest); err != nil {
 		return exit, err
 	}
-	m, err := journal.Reader{Store: api.Store, Thread: thread.ID}.Head(c.Ctx, thread)
+	m, err := api.called(c, thread)
 	if err != nil {
 		return exit, err
-	}
-	if !m.Called() {
-		return exit, wire.Errorf(wire.CodeConflict, "thread %q did not begin as the call of a remote graph", thread.ID)
 	}
 	if m.Root.Unfinished() {
 		return waitingExit(m), nil
@@ -57,8 +82,11 @@ func (api *API) getExit(c *web.Call, _ web.None) (exit wire.Exit, err error) {
 
 func waitingExit(m *journal.Machine) wire.Exit {
 	exit := wire.Exit{Held: slices.ContainsFunc(m.Root.Tasks, func(task journal.Action) bool { return task.Outcome == "" })}
-	for _, open := range m.Interrupts(m.Root.Open()) {
+	exit.Waits, exit.Step = link.WaitsOf(m), m.Root.Step
+	plain := slices.DeleteFunc(slices.Collect(m.Root.Open()), func(a *journal.Action) bool { return a.Question == nil })
+	for _, open := range m.Interrupts(slices.Values(plain)) {
 		question := wire.Question{ID: open.ID, Question: open.Value, Schema: open.Schema, Default: open.Default, Rejected: open.Rejected}
+		question.Name, question.Audience, question.Excluded = open.Name, open.Audience, open.Excluded
 		if open.Deadline != 0 {
 			question.Deadline = time.UnixMicro(open.Deadline)
 		}
@@ -91,7 +119,9 @@ func callMode(w *core.EventWriter) func(fermata.Event) {
 			}
 			send(e.Task, end)
 		case fermata.CustomEvent:
-			if custom, err := customEvent(e.Value); err == nil {
+			if _, waits := e.Value.(link.WaitsChanged); waits {
+				w.Add(wire.EventWaits, nil, nil)
+			} else if custom, err := customEvent(e.Value); err == nil {
 				send(e.Task, custom)
 			} else {
 				w.Warn("dropped an event that is not JSON", err)
