@@ -91,6 +91,9 @@ func (w errands) dunning() *fermata.Graph[errand] {
 func (w errands) holding() *fermata.Graph[errand] {
 	b := fermata.NewBuilder[errand]("hold")
 	b.Node("park", func(ctx context.Context, s *errand) error {
+		if _, err := w.effect(ctx, "park"); err != nil {
+			return err
+		}
 		if !s.Live {
 			_, err := never.Receive(ctx)
 			return err
@@ -192,7 +195,11 @@ func (c *courier) advance(ctx context.Context) (finished bool, err error) {
 		return nil
 	})
 	finished, err = c.act(ctx, allSent)
-	return finished, errors.Join(err, sending.Wait())
+	sendErr := sending.Wait()
+	if errors.Is(sendErr, errInjected) {
+		sendErr = errInjected // that a letter was refused says nothing of the verb beside it
+	}
+	return finished, errors.Join(err, sendErr)
 }
 
 func (c *courier) act(ctx context.Context, allSent bool) (finished bool, err error) {
@@ -207,6 +214,7 @@ func (c *courier) act(ctx context.Context, allSent bool) (finished bool, err err
 	switch {
 	case err != nil:
 	case len(due.Threads) > 0 || entry.Status == fermata.StatusRunning:
+		c.clock.Advance(20 * time.Minute) // it must catch up with that of a courier that has died
 		_, err = c.thread.Wake(ctx)
 	case entry.Status == fermata.StatusCancelled:
 		return true, nil
@@ -254,7 +262,7 @@ func verifyErrand(t testing.TB, s store.Store, thread string) {
 	const parallel = 9
 	slices.Sort(effects[:min(parallel, len(effects))])
 	const want = `["did approval" "did no refund" "did parcel 1" "did parcel 2" "did parcel 3" "did parcel 4" "did payment" ` +
-		`"did reminder 1" "did reminder 2" "did [note 1 note 2]" "did unpark" "did release"]`
+		`"did reminder 1" "did reminder 2" "did [note 1 note 2]" "did park" "did unpark" "did release"]`
 	if got := fmt.Sprint(effects); got != want {
 		t.Errorf("thread %q had the effects\n%s\nwant\n%s", thread, got, want)
 	}
