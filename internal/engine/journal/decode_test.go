@@ -17,10 +17,10 @@ func samples() []Record {
 	}
 	tasks := []plan.Task{{Node: "plain"}, {Node: "worker", Item: json.RawMessage("null")}}
 	return []Record{
-		{Format: Format, Kind: KindBreak},
-		{Format: Format, Kind: KindEnd, At: "0/do:x#0", Time: 1798185879866000, Took: 3, Ops: ops, Outcome: Done, Chose: tasks, Value: json.RawMessage("0")},
+		{Format: 1, Kind: KindBreak},
+		{Format: 1, Kind: KindEnd, At: "0/do:x#0", Time: 1798185879866000, Took: 3, Ops: ops, Outcome: Done, Chose: tasks, Value: json.RawMessage("0")},
 		{
-			Format: Format, Kind: KindStep, Source: SourceInput, Merged: ops, Extra: Extra{Nonce: "n", Run: &Run{ID: "r"}},
+			Format: 1, Kind: KindStep, Source: SourceInput, Merged: ops, Extra: Extra{Nonce: "n", Run: &Run{ID: "r"}},
 			Position: plan.Position{Tasks: tasks, Backlog: plan.Backlog{Deferred: tasks, Arrivals: []plan.Arrival{{From: "a", To: "b"}}}},
 		},
 	}
@@ -63,7 +63,10 @@ func FuzzScan(f *testing.F) {
 func TestNoExtraFieldIsTakenForEmpty(t *testing.T) {
 	for field := range reflect.TypeFor[Extra]().Fields() {
 		var extra Extra
-		sample := map[reflect.Kind]string{reflect.String: `"x"`, reflect.Int64: "1", reflect.Slice: "[]", reflect.Map: "{}", reflect.Pointer: "{}"}
+		sample := map[reflect.Kind]string{
+			reflect.String: `"x"`, reflect.Int64: "1", reflect.Int: "1", reflect.Bool: "true",
+			reflect.Slice: "[]", reflect.Map: "{}", reflect.Pointer: "{}",
+		}
 		into := reflect.ValueOf(&extra).Elem().FieldByIndex(field.Index).Addr().Interface()
 		if err := json.Unmarshal([]byte(sample[field.Type.Kind()]), into); err != nil || extra.empty() {
 			t.Errorf("a record with only %s would lose it (%v)", field.Name, err)
