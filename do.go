@@ -15,6 +15,10 @@ type DoOptions struct {
 	// Repeatable is for a function that is cheap and harmless to run twice. The call
 	// then does not wait for the store, and a crash soon after it can lose its result.
 	Repeatable bool
+	// Input, unless nil, is what the function acts on: any value that survives JSON, or an
+	// [Input]. It is recorded for the trace, so that [Check] and a playback can tell when it
+	// has changed, and so that a branch reuses the result only if it has not.
+	Input any
 }
 
 // Do runs a function once and records its result. When the node starts again,

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -40,6 +41,15 @@ func ask[T any](ctx context.Context, question any, options *AskOptions[T]) (answ
 	// it would fail the node for ever, so the question is asked anew.
 	for variant, round := c.key.Variant, 1; ; round++ {
 		call, outcome := c.action()
+		if outcome != "" && g.rehearsal.isCheck() {
+			c.checkQuestion(call, asked.Value, reflect.TypeFor[T]())
+		}
+		if outcome == "" && g.rehearsal != nil && !c.cancelled(call) {
+			if err := c.rehearseWait(call, round, func(int) json.RawMessage { return asked.Value }); err != nil {
+				return answer, c.haltOnPause(err)
+			}
+			_, outcome = c.action()
+		}
 		switch {
 		case c.cancelled(call):
 			return answer, ErrCancelled

@@ -55,6 +55,8 @@ type callState struct {
 	futures  []*future
 	// woken is a wake-up whose effects the function must be entered again to see.
 	woken int64
+	// input is what its effect was given.
+	input *given
 	// fatal fails the attempt whatever the function returns.
 	fatal error
 	notes map[string]json.RawMessage
@@ -67,6 +69,9 @@ type callState struct {
 	loan   limit.Loan
 	exit   []string // the nodes of the parent graph that it hands off to
 	memory journal.Memories
+	// In a rehearsal, standIn replaces its update, and stoppedShort excuses the records that it did not reach.
+	standIn      *journal.Result
+	stoppedShort bool
 }
 
 // noCalls is shared, and never written to.
@@ -201,6 +206,7 @@ func (a *attempt) endRecord(began int64) journal.Record {
 	if a.outcome == journal.Paused || a.outcome == journal.Held || a.outcome == journal.Failed {
 		record.Waiting, record.Woken = a.waiting, a.woken
 	}
+	record.Given = g.stored(a.input)
 	if len(a.untraced) > 0 {
 		record.Reused = g.log.SpansOf(a.action, a.untraced)
 	}
@@ -210,10 +216,10 @@ func (a *attempt) endRecord(began int64) journal.Record {
 // planRetry reports whether a failed attempt is to be made again in this verb. For a
 // durable retry it puts a timer into the attempt's record instead.
 func (a *attempt) planRetry(retry *Retry, try int, record *journal.Record) (again bool) {
-	if a.outcome != journal.Failed || !retry.allows(try, a.err) {
+	g := a.task.graph
+	if a.outcome != journal.Failed || g.rehearsal.isDry() || !retry.allows(try, a.err) {
 		return false
 	}
-	g := a.task.graph
 	if !retry.Durable || g.lease == nil {
 		return true
 	}

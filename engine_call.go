@@ -45,7 +45,8 @@ func beginCall(ctx context.Context, kind journal.CallKind, name string) (callSit
 	}
 	a.calls++
 	a.inFlight.Add(1)
-	return callSite{a, journal.Key{Kind: kind, Name: name, Occurrence: occurrence, Variant: a.variant}, by, a.wakeOnly}, nil
+	key := journal.Key{Kind: kind, Name: name, Occurrence: occurrence, Variant: a.variant}
+	return callSite{from: a, key: key, by: by, wakeOnly: a.wakeOnly}, nil
 }
 
 func (c callSite) release() {
@@ -77,6 +78,8 @@ type effect struct {
 	DoOptions
 	// watchDraft has the draft's plain fields compared before and after.
 	watchDraft bool
+	// input is DoOptions.Input, encoded once it is needed.
+	input *given
 }
 
 func effectOf[T any](function func(context.Context, string) (T, error), options DoOptions) effect {
@@ -129,14 +132,29 @@ func do(ctx context.Context, name string, e effect) (json.RawMessage, error) {
 
 // runEffect returns the call's record, first running the effect if there is none.
 func (c callSite) runEffect(ctx context.Context, e *effect) (json.RawMessage, error) {
+	g := c.graph()
 	call, outcome := c.action()
+	checks := g.rehearsal.isCheck()
 	switch {
-	case outcome == journal.Done:
+	case outcome == journal.Done && !checks:
 		return call.Value, c.from.traceReuse(call)
-	case outcome == journal.Paused:
+	case outcome == journal.Paused && !checks:
 		return nil, c.from.callEnded(call, journal.Paused, nil)
 	case c.cancelled(call):
 		return nil, ErrCancelled
+	}
+	var err error
+	if e.input, err = g.encodeInput(e.Input); err != nil {
+		return nil, c.from.fail(misuse("the input of %q: %w", c.key.Name, err))
+	}
+	if outcome == journal.Done {
+		g.checkInput(call, e.input)
+		return call.Value, nil
+	}
+	if g.rehearsal != nil {
+		if runs, err := c.rehearseDo(call, e); !runs {
+			return call.Value, err
+		}
 	}
 	defer c.goInside()()
 	if e.watchDraft && c.onNodeGoroutine() {
@@ -170,6 +188,9 @@ func (c callSite) tryEffect(ctx context.Context, call *journal.Action, e *effect
 		return journal.Cancelled, false, errStopped(ctx)
 	}
 	inner, began := c.child(call), g.now()
+	if e.input != nil {
+		inner.ownCalls().input = e.input
+	}
 	defer c.runFunction(inner)()
 	var value json.RawMessage
 	inner.observe(ctx, KindDo, c.key.Name, func(ctx context.Context) (journal.Outcome, error) {

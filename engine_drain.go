@@ -22,6 +22,12 @@ func drain(ctx context.Context, topic arm, recordNone bool, decoded func()) erro
 	defer c.release()
 	g := c.graph()
 	call, outcome := c.action()
+	if outcome == "" && g.rehearsal != nil && !c.cancelled(call) {
+		if err := c.rehearseWait(call, 1, func(int) json.RawMessage { return nil }); err != nil {
+			return err
+		}
+		_, outcome = c.action()
+	}
 	var taken []letter
 	switch {
 	case outcome == journal.Done:
@@ -29,6 +35,8 @@ func drain(ctx context.Context, topic arm, recordNone bool, decoded func()) erro
 		return ErrCancelled
 	case !g.mail.available():
 		return ErrNoMailbox
+	case g.log.Machine.Called() && !recordNone:
+		return nil // asking the caller would cost a run each time, and one of the first release could not answer
 	case g.log.Machine.Called():
 		if outcome != journal.Paused {
 			if err := g.openDrain(call, topic.topic); err != nil {

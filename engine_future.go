@@ -3,6 +3,7 @@ package fermata
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -57,7 +58,10 @@ func (f *future) run(ctx context.Context, c callSite, e *effect) (value json.Raw
 		return nil, ErrLostRace
 	}
 	value, err = c.onThisGoroutine().runEffect(ctx, e)
-	if !isPause(err) {
+	if errors.Is(err, ErrLostRace) && g.rehearsal != nil {
+		f.awaited.Store(true)
+	}
+	if !isPause(err) || g.rehearsal.isDry() {
 		return value, err
 	}
 	var restarted atomic.Bool

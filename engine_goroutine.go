@@ -178,3 +178,8 @@ func (c callSite) onNodeGoroutine() bool {
 func callNode(t *task, function nodeFunc) error {
 	return t.mark.Run(func() error { return function(&t.attempt, t.draft.State, t.action.Item) })
 }
+
+// made reports whether the attempt, which has ended, came to a call.
+func (a *attempt) made(key journal.Key) bool {
+	return key.Occurrence < a.names[callName{key.Kind, key.Name}].count
+}

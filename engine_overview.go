@@ -32,6 +32,7 @@ package fermata
 //	engine_call.go       a call's address, and Do; beside it _future, _ask and _subgraph
 //	engine_wait.go       Sleep, Receive and First
 //	engine_mail.go       reading and recording mail; engine_live.go does so during steps
+//	engine_rehearse.go   checks, playbacks and branches that reuse
 //	engine_state.go      decoding and merging state
 //
 // The rest stand alone, and each says at its top what it is for. What needs no I/O

@@ -24,13 +24,14 @@ type request struct {
 // run is one call of a verb: what all its graphs and tasks share.
 type run struct {
 	request
-	id     string
-	lease  *journal.Lease // nil under Invoke
-	log    *journal.Log
-	slots  limit.Slots
-	labels labelling
-	mail   mailbox
-	live   liveDelivery
+	id        string
+	lease     *journal.Lease // nil under Invoke
+	log       *journal.Log
+	slots     limit.Slots
+	labels    labelling
+	mail      mailbox
+	rehearsal *rehearsal
+	live      liveDelivery
 	// memoryMu keeps a remembered state from changing between its being decoded for
 	// a call and that call's first record.
 	memoryMu sync.Mutex
@@ -163,6 +164,11 @@ func (r *run) execute(ctx context.Context, v verb, header *journal.Run) (journal
 		return journal.Done, nil
 	case err != nil:
 		return journal.Failed, err
+	}
+	if v.runs && !r.control.Hold {
+		if err := r.loadReuse(ctx); err != nil {
+			return journal.Failed, err
+		}
 	}
 	r.accepted = true
 	r.log.Label(r.options.Metadata)

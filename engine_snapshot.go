@@ -131,6 +131,9 @@ func actionOf(thread string, a journal.Attempt) Action {
 	if action.Kind == "" {
 		action.Kind, action.Name, action.Item = KindTask, a.Path[len(a.Path)-1].Node, a.Sent
 	}
+	if a.Input != nil {
+		action.Input = a.Input
+	}
 	if a.Kind == journal.KindWait {
 		action.Outcome = OutcomePaused
 	}

@@ -23,7 +23,7 @@ func spawn(ctx context.Context, p *program, input edit, options SpawnOptions) (s
 	switch {
 	case a == nil || p == nil:
 		return "", misuse("Spawn needs the context of a running node, and a graph")
-	case a.task.graph.mail.box == nil:
+	case a.task.graph.mail.box == nil && !a.task.graph.rehearsal.isDry():
 		return "", ErrNoMailbox
 	}
 	parent := a.task.graph.run

@@ -130,6 +130,9 @@ func (g *graphRun) step(ctx context.Context) (journal.Outcome, error) {
 		last = g.runOne(ctx, &actions[0])
 		ran[0] = last
 	}
+	if g.rehearsal.holds(g) {
+		return journal.Held, nil
+	}
 	outcome, err := g.judge(ctx, ran)
 	if outcome == journal.Done {
 		if err = g.endStep(ran); err != nil {
@@ -156,6 +159,8 @@ func (g *graphRun) step(ctx context.Context) (journal.Outcome, error) {
 // shouldRun reports whether the step enters a task. The caller holds the log's lock.
 func (g *graphRun) shouldRun(task *journal.Action) bool {
 	switch {
+	case g.rehearsal.isCheck():
+		return task.Outcome != journal.Done && (len(task.Calls) > 0 || task.Given != "")
 	case task.Outcome == journal.Done || task.Outcome == journal.Paused:
 		return false
 	case g.frame.Unwinding && !task.MustUnwind():

@@ -72,7 +72,7 @@ func callGraph(ctx context.Context, graph AnyGraph, name string, start starter) 
 		err = ErrCancelled
 	case outcome == journal.Done:
 		err = cmp.Or(child.open(call.Frame), c.from.traceReuse(call))
-	case outcome == journal.Paused:
+	case outcome == journal.Paused && !parent.rehearsal.isCheck(), call.Frame == nil && parent.rehearsal.isCheck():
 		err = c.from.callEnded(call, journal.Paused, nil)
 	default:
 		err = c.runGraph(ctx, child, start)
@@ -126,6 +126,9 @@ func (g *graphRun) prepare(key journal.Key, start starter) (err error) {
 func (g *graphRun) reopen(f *journal.Frame) error {
 	if err := g.program.checkNodes(f); err != nil {
 		return err
+	}
+	if g.rehearsal.isCheck() {
+		g.checkFields(f)
 	}
 	if err := g.open(f); err != nil {
 		return err

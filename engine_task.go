@@ -63,7 +63,7 @@ func (g *graphRun) runTask(ctx context.Context, action *journal.Action, wakeOnly
 // runNode runs a node through its retries, and then its error handler.
 func (g *graphRun) runNode(ctx context.Context, action *journal.Action, n *node, wakeOnly bool) *task {
 	// An update that follows a pause may hold an answer, which is not for sharing.
-	cacheable := n.cache != nil && action.Attempts == 0 && len(action.Calls) == 0
+	cacheable := n.cache != nil && !g.rehearsal.isDry() && action.Attempts == 0 && len(action.Calls) == 0
 	for try := int(action.Tries) + 1; ; try++ {
 		// Once a backoff is over, what failed inside the task is to be tried again.
 		t := g.newTask(action, n, wakeOnly && try == 1)
@@ -116,6 +116,9 @@ func (t *task) run(ctx context.Context, function nodeFunc, cacheable bool) journ
 	} else {
 		t.observe(ctx, KindTask, t.node.name, func(ctx context.Context) (journal.Outcome, error) { return t.work(ctx, function, cacheable) })
 	}
+	if g.rehearsal.isCheck() {
+		t.checkReached()
+	}
 	record := t.endRecord(began)
 	if t.finished() {
 		record.Ops, record.Chose, record.Exit, record.Memory = t.update.Ops, t.chose, t.exit, t.memory
@@ -137,6 +140,12 @@ func (t *task) work(ctx context.Context, function nodeFunc, cacheable bool) (out
 	} else {
 		outcome = t.enterNode(ctx, function)
 	}
+	if t.standIn != nil {
+		if err := t.takeStandIn(); err != nil {
+			return journal.Failed, err
+		}
+		return journal.Cached, nil
+	}
 	if outcome != journal.Done && outcome != journal.Cached {
 		return outcome, t.err
 	}
@@ -151,7 +160,12 @@ func (t *task) work(ctx context.Context, function nodeFunc, cacheable bool) (out
 }
 
 func (t *task) enterNode(ctx context.Context, function nodeFunc) (outcome journal.Outcome) {
-	outcome, t.err = t.enter(ctx, t.node.timeout, func() error { return callNode(t, function) })
+	outcome, t.err = t.enter(ctx, t.node.timeout, func() error {
+		if g := t.graph; g.rehearsal.isDry() && g.program.isRemote() {
+			return t.rehearseRemote()
+		}
+		return callNode(t, function)
+	})
 	return outcome
 }
 
@@ -191,7 +205,7 @@ const handlerVariant = "handler"
 // needsHandler is false where finishing the failed task would throw work away: its
 // open questions, a subgraph that another build of the program can carry on, or an undo.
 func (t *task) needsHandler() (needs bool) {
-	if t.node.onError == nil || len(t.waiting) > 0 || t.graph.frame.Unwinding ||
+	if t.node.onError == nil || t.graph.rehearsal.isCheck() || len(t.waiting) > 0 || t.graph.frame.Unwinding ||
 		errors.Is(t.err, ErrIncompatible) || has[*UnknownNodeError](t.err) {
 		return false
 	}

@@ -264,9 +264,12 @@ func branchVerb(from CheckpointID, change SubgraphEdit) verb {
 		source = journal.SourceFork
 	}
 	return verb{name: string(source), runs: true, begin: func(ctx context.Context, o opening) error {
-		m, target, err := o.lease.Checkpoint(ctx, int64(from))
+		m, target, err := o.thread.journal().Checkpoint(ctx, int64(from))
 		if err != nil {
 			return err
+		}
+		if o.options.Reuse != "" {
+			o.header.Reuse = &journal.Reuse{Head: o.log.Machine.Head(), Answers: o.options.Reuse == ReuseAnswers}
 		}
 		if err := o.branch(ctx, m, target); err != nil {
 			return err

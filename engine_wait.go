@@ -75,7 +75,7 @@ func race(ctx context.Context, kind Kind, name string, cases []Case) (won int, e
 	}
 	// A winner that does not decode would fail the node for ever, so the race is run anew.
 	for variant, round := r.key.Variant, 1; ; round++ {
-		call, err := r.await(ctx)
+		call, err := r.await(ctx, round)
 		if err != nil {
 			return -1, r.haltOnPause(err)
 		}
@@ -114,7 +114,7 @@ func (r *racer) check() error {
 			return f.err // it was never started
 		case f != nil && f.from != r.from:
 			return r.from.fail(misuse("First can race only the futures that were started with its own context"))
-		case arm.topic != "" && !g.mail.available():
+		case arm.topic != "" && !g.mail.available() && !g.rehearsal.isDry():
 			return ErrNoMailbox
 		case !arm.timer && arm.decode == nil:
 			return r.from.fail(misuse("a Case is made by After, AskInto or Into"))
@@ -133,9 +133,15 @@ func (r *racer) setAside(call *journal.Action, topic string) error {
 }
 
 // await returns the call once it is settled, opening it first if it is new.
-func (r *racer) await(ctx context.Context) (*journal.Action, error) {
+func (r *racer) await(ctx context.Context, round int) (*journal.Action, error) {
 	g := r.graph()
 	call, outcome := r.action()
+	if outcome == "" && g.rehearsal != nil && !r.cancelled(call) {
+		if err := r.rehearseWait(call, round, r.questionOf); err != nil {
+			return nil, err
+		}
+		_, outcome = r.action()
+	}
 	switch {
 	case outcome == journal.Done:
 		return call, nil
@@ -155,6 +161,15 @@ func (r *racer) await(ctx context.Context) (*journal.Action, error) {
 		return call, nil
 	}
 	return nil, r.from.callEnded(call, journal.Paused, nil)
+}
+
+// questionOf returns what an arm asks, or nil.
+func (r *racer) questionOf(arm int) json.RawMessage {
+	if arm < 0 || arm >= len(r.arms) || r.arms[arm].question == nil {
+		return nil
+	}
+	q, _ := r.arms[arm].question("") // opening it reports what is wrong with the rest
+	return q.Value
 }
 
 // open settles the call with what has already happened, or else opens its wait.

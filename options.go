@@ -62,6 +62,9 @@ type Options struct {
 	// What State showed is kept. Set it for one call: thread.With(…).Run(…).
 	Abandon bool
 
+	// Reuse has Replay and Fork take results from the branch that they leave.
+	Reuse Reuse
+
 	// Wait makes a verb wait for a busy thread, where it would fail with [ErrBusy].
 	Wait bool
 	// LeaseTTL is how long the thread stays busy if this process dies. Zero means
@@ -90,6 +93,7 @@ func (o Options) with(more Options) Options {
 	o.Concurrency = cmp.Or(more.Concurrency, o.Concurrency)
 	o.LeaseTTL = cmp.Or(more.LeaseTTL, o.LeaseTTL)
 	o.RunID = cmp.Or(more.RunID, o.RunID)
+	o.Reuse = cmp.Or(more.Reuse, o.Reuse)
 	o.By = cmp.Or(more.By, o.By)
 	if more.Clock != nil {
 		o.Clock = more.Clock
@@ -129,6 +133,8 @@ func (o *Options) validate(p *program) error {
 	switch {
 	case !slices.Contains([]Durability{"", Sync, Async, Exit}, o.Durability):
 		return misuse("durability %q is not sync, async or exit", o.Durability)
+	case o.Reuse != "" && o.Reuse != ReuseResults && o.Reuse != ReuseAnswers:
+		return misuse("Reuse is %q, and must be results or answers", o.Reuse)
 	case o.StepLimit < 0 || o.Concurrency < 0 || o.LeaseTTL < 0:
 		return misuse("StepLimit, Concurrency and LeaseTTL cannot be negative")
 	case o.LeaseTTL > 0 && o.LeaseTTL < time.Millisecond:

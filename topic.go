@@ -67,6 +67,7 @@ func (t Topic[T]) Drain(ctx context.Context) (values []T, err error) {
 
 // Poll is [Topic.Drain], but finding none leaves no record, so a later entry of the node
 // looks again. Use it only where nothing recorded after it depends on there being none.
+// In a remote graph it finds none.
 func (t Topic[T]) Poll(ctx context.Context) (values []T, err error) {
 	return t.drain(ctx, false)
 }

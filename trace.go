@@ -17,7 +17,7 @@ const (
 	OutcomeHeld      Outcome = "held"      // a subgraph inside it met a breakpoint
 	OutcomeFailed    Outcome = "failed"    // it returned an error
 	OutcomeCancelled Outcome = "cancelled" // its context ended first
-	OutcomeCached    Outcome = "cached"    // a [Cache] supplied its update
+	OutcomeCached    Outcome = "cached"    // a [Cache] or another branch supplied its result
 	OutcomeReused    Outcome = "reused"    // it had finished before, and its record was returned
 	OutcomeExpired   Outcome = "expired"   // a question got its default answer
 )
@@ -68,6 +68,8 @@ type Action struct {
 	Item json.RawMessage
 	// Value is a call's result, a question as it opens, or its answer.
 	Value json.RawMessage
+	// Input, unless nil, marshals to what it was given: see [DoOptions.Input] and [Effect].
+	Input json.Marshaler
 	// Writes are a task's update.
 	Writes []Write
 	// Notes are what the attempt gave to [Note].

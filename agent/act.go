@@ -101,6 +101,9 @@ func (l *loop) run(ctx context.Context, d draft, call llm.ToolCall) (llm.Message
 	if err := tool.Check(call); err != nil {
 		return llm.Message{}, err
 	}
+	if err := fermata.Effect(ctx, "tool", call.Input()); err != nil {
+		return llm.Message{}, Fatal(err)
+	}
 	key, err := fermata.Barrier(ctx, "key")
 	if err != nil {
 		return llm.Message{}, Fatal(err)

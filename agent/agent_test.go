@@ -313,8 +313,9 @@ func TestContentIsStoredOnceAndShownOnRequest(t *testing.T) {
 	if err := fermata.Export(t.Context(), store, "t", &export); err != nil {
 		t.Fatal(err)
 	}
-	for _, text := range []string{"424242}", "THE-RESULT", "THE-REPLY"} {
-		if n := strings.Count(export.String(), text); n != 1 {
+	// The arguments are in the reply, and again as what the tool was given, which a hook may have changed.
+	for text, want := range map[string]int{"424242}": 2, "THE-RESULT": 1, "THE-REPLY": 1} {
+		if n := strings.Count(export.String(), text); n != want {
 			t.Errorf("%s is stored %d times", text, n)
 		}
 	}

@@ -109,7 +109,8 @@ func (l *loop) record(ctx context.Context, d draft, call llm.ToolCall) (llm.Mess
 	if tool, _ := findTool(l.Tools, call.Name); tool.Sequential {
 		return l.recordWrite(ctx, d, write{call, run})
 	}
-	return fermata.Do(ctx, "tool", func(ctx context.Context, _ string) (llm.Message, error) { return run(ctx, d) })
+	return fermata.DoWith(ctx, "tool", func(ctx context.Context, _ string) (llm.Message, error) { return run(ctx, d) },
+		fermata.DoOptions{Input: call.Input()})
 }
 
 // offers keeps track of which tools the model had before it when it wrote each call.

@@ -56,9 +56,9 @@ func (l *loop) summarise(ctx context.Context, summary, rest string, window int, 
 	for name := "model"; rest != ""; name = "summary" {
 		piece := firstLines(rest, size)
 		req := llm.Request{System: summaryInstructions, Messages: []llm.Message{llm.User(shorten(summary, size/2) + "\n" + piece)}, Quiet: true}
-		reply, err := fermata.Do(ctx, name, func(ctx context.Context, _ string) (llm.Message, error) {
+		reply, err := fermata.DoWith(ctx, name, func(ctx context.Context, _ string) (llm.Message, error) {
 			return llm.Observed(l.Summarizer).Reply(ctx, req)
-		})
+		}, fermata.DoOptions{Input: req.Input()})
 		switch {
 		case isOverflow(err) && size <= minClip*bytesPerToken:
 			return "", nil

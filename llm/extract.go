@@ -40,7 +40,7 @@ func Extract[T any](ctx context.Context, model Model, req Request) (value T, usa
 	req.Quiet = true
 	// The outer record keeps a node that starts again from repeating a first
 	// attempt that failed, since failures are not recorded.
-	reply, err := record(ctx, "extract", func(ctx context.Context) (Message, error) {
+	reply, err := record(ctx, "extract", req.Input(), func(ctx context.Context) (Message, error) {
 		reply, err := fitting[T](ctx, model, req, &usage)
 		if unfit, ok := errors.AsType[*OutputError](err); ok && unfit.Reply.Stop == "" {
 			again := User("That is not valid: " + unfit.Err.Error() + "\nReply with the corrected JSON only.")
@@ -58,8 +58,8 @@ func Extract[T any](ctx context.Context, model Model, req Request) (value T, usa
 
 // fitting asks once, and returns the JSON of a reply that is a valid T with all that was spent.
 func fitting[T any](ctx context.Context, model Model, req Request, spent *Usage) (Message, error) {
-	return record(ctx, "model", func(ctx context.Context) (Message, error) {
-		reply, err := Observed(model).Reply(ctx, req)
+	return record(ctx, "model", req.Input(), func(ctx context.Context) (Message, error) {
+		reply, err := observed(model).Reply(ctx, req)
 		if err != nil {
 			return Message{}, err
 		}

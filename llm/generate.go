@@ -13,24 +13,34 @@ import (
 // it gets the recorded reply and the model is not paid twice. Outside a graph it
 // just calls the model. To make calls side by side, put each in [fermata.Go].
 func Generate(ctx context.Context, model Model, req Request) (Message, error) {
-	return record(ctx, "model", func(ctx context.Context) (Message, error) { return Observed(model).Reply(ctx, req) })
+	return record(ctx, "model", req.Input(), func(ctx context.Context) (Message, error) { return observed(model).Reply(ctx, req) })
 }
 
 // record is [fermata.Do] in a graph, and a plain call outside one.
-func record[T any](ctx context.Context, name string, call func(context.Context) (T, error)) (T, error) {
+func record[T any](ctx context.Context, name string, input any, call func(context.Context) (T, error)) (T, error) {
 	if _, inNode := fermata.Info(ctx); !inNode {
 		return call(ctx)
 	}
-	return fermata.Do(ctx, name, func(ctx context.Context, _ string) (T, error) { return call(ctx) })
+	return fermata.DoWith(ctx, name, func(ctx context.Context, _ string) (T, error) { return call(ctx) }, fermata.DoOptions{Input: input})
 }
 
 // Observed returns a model that is m, but emits each [Chunk] to whoever streams
 // the run, and notes the model and its usage in the trace. Its replies have an
 // ID, as do their tool calls.
 //
-// Unlike [Generate] it records nothing. That suits a node which does no more than
+// Unlike [Generate] it records only the request, as a [fermata.Effect].
+// That suits a node which does no more than
 // append one reply to a [History]: the node's update is then the only copy.
 func Observed(m Model) Model {
+	return ModelFunc(func(ctx context.Context, req Request) (Message, error) {
+		if err := fermata.Effect(ctx, "model", req.Input()); err != nil {
+			return Message{}, err
+		}
+		return observed(m).Reply(ctx, req)
+	})
+}
+
+func observed(m Model) Model {
 	return ModelFunc(func(ctx context.Context, req Request) (Message, error) {
 		noteRequest(ctx, req)
 		id, streamed, caller := newID(), false, req

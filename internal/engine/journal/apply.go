@@ -72,6 +72,10 @@ func (m *Machine) applyToFrame(call *Action, r *Record) (err error) {
 		return nil
 	case r.Kind == KindBranch:
 		m.branch(f)
+		m.Reuse = nil
+		if r.Run != nil {
+			m.Reuse = r.Run.Reuse
+		}
 		return m.beginRun(r.Run)
 	case r.Kind == KindStep:
 		err = f.advance(r)
@@ -95,7 +99,7 @@ func (m *Machine) applyToFrame(call *Action, r *Record) (err error) {
 func (m *Machine) noteRootStep(r *Record) {
 	m.Failure = ""
 	if r.Source == SourceInput {
-		m.Requester = cmp.Or(r.By, m.Run.By)
+		m.Requester, m.Reuse = cmp.Or(r.By, m.Run.By), nil
 	}
 	if !m.Root.Cancelled {
 		m.Cancellation = nil
@@ -220,6 +224,7 @@ func (m *Machine) applyToAction(a *Action, r *Record) error {
 	case a == nil:
 		return errors.New("the action is missing")
 	case r.Kind == KindEnd:
+		m.noteGiven(a, r.Given)
 		return a.end(m.head, r)
 	case r.Kind == KindAsk && r.Question != nil:
 		a.Outcome, a.Question = Paused, r.Question

@@ -17,6 +17,7 @@ type entry struct {
 	reused []*Action
 	// answered is the question that it closes, likewise.
 	answered *Question
+	input    *Input
 }
 
 func decode(stored store.Record) (*entry, error) {

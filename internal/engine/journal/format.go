@@ -6,7 +6,7 @@ func (r *Record) format() int64 {
 	switch {
 	case r.Kind == KindWait || r.Kind == KindSettle || r.Kind == KindCancel || r.Kind == KindAside,
 		r.Source == SourceCancel, r.Wait != nil, r.Raced, r.Woken != 0 && r.Outcome == Paused,
-		r.Question.restricted(), r.Run != nil && r.Run.Parent != nil,
+		r.Question.restricted(), r.Run != nil && (r.Run.Parent != nil || r.Run.Reuse != nil),
 		r.Snapshot != nil && r.Snapshot.needsFormat2():
 		return 2
 	default:
@@ -17,7 +17,7 @@ func (r *Record) format() int64 {
 func (q *Question) restricted() bool { return q != nil && len(q.Audience)+len(q.Excluded) > 0 }
 
 func (m *Machine) needsFormat2() bool {
-	needs := m.Cancellation != nil || m.Parent != nil
+	needs := m.Cancellation != nil || m.Parent != nil || m.Reuse != nil
 	m.Root.walk(func(a *Action) bool {
 		needs = needs || a.Wait != nil || a.Lost || a.Tries > 0 || a.Question.restricted()
 		return !needs

@@ -126,7 +126,8 @@ type Attempt struct {
 	*Record
 	RunID string
 	// Who is the sender of an answer or a signal, or else the caller of the verb.
-	Who string
+	Who   string
+	Input *Input
 	// Result is the value that a call ended with.
 	Result json.RawMessage
 	// Call is the zero Key for a task.
@@ -153,7 +154,9 @@ func (r Reader) Trace(ctx context.Context, head int64) iter.Seq2[Attempt, error]
 					return false
 				}
 			}
-			return yield(m.attempt(a, &e.Record), nil)
+			attempt := m.attempt(a, &e.Record)
+			attempt.Input = e.input
+			return yield(attempt, nil)
 		})
 		if err != nil {
 			yield(Attempt{}, err)

@@ -159,6 +159,7 @@ func (l *Log) write(a *Action, r *Record) error {
 
 // completeEnd adds to the end of an attempt what can be known only with the log locked.
 func (l *Log) completeEnd(a *Action, r *Record, change *mailChange) {
+	l.Machine.omitShared(r.Given)
 	switch r.Outcome {
 	case Paused, Held, Failed:
 		r.Woken = max(r.Woken, a.wokenSince(r.Waiting))

@@ -30,6 +30,9 @@ type Machine struct {
 	Parent    *Parent `json:"parent,omitempty"`
 	// Cancellation stays from when the thread is cancelled until it is given new work.
 	Cancellation *Letter `json:"cancellation,omitempty"`
+	Reuse        *Reuse  `json:"reuse,omitempty"`
+	// Shared are the latest large parts of inputs, which later inputs refer to.
+	Shared []Piece `json:"shared,omitempty"`
 	// Aside are the latest signals that could not be decoded.
 	Aside []Aside `json:"aside,omitempty"`
 
@@ -103,6 +106,8 @@ type Action struct {
 	// Ended is the record with which a call finished. It is 0 for one that was read
 	// from a snapshot of the first release.
 	Ended int64 `json:"ended,omitempty"`
+	// Given is the digest of a call's input, or of a question that has been answered.
+	Given string `json:"given,omitempty"`
 	// Handling is set while a task's next entry is its error handler's.
 	Handling []string `json:"handling,omitempty"`
 

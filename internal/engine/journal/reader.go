@@ -219,6 +219,7 @@ func (r Reader) forward(ctx context.Context, first, head int64, visit func(*Mach
 			}
 			e.findReused(m)
 			e.findAnswered(m)
+			e.findInput(m)
 			a, err := m.fold(e)
 			if err != nil || !visit(m, a, e) {
 				return err

@@ -135,6 +135,8 @@ type Extra struct {
 	Aside *Aside   `json:"aside,omitempty"`
 	// By is who gave an answer, or for whom a signal has started a turn.
 	By string `json:"by,omitempty"`
+	// Given is what an effect was given.
+	Given *Given `json:"given,omitempty"`
 	// Unwind locates the subgraphs that a cancellation must undo.
 	Unwind []string `json:"unwind,omitempty"`
 	// Decisions are those of the records that pruning has dropped before this one.
@@ -155,8 +157,17 @@ type Run struct {
 	Link string `json:"link,omitempty"`
 	// By is who called the verb.
 	By string `json:"by,omitempty"`
+	// Reuse is set on a branch that takes results from the one that it leaves.
+	Reuse *Reuse `json:"reuse,omitempty"`
 	// Parent is set on the first run of a thread that Spawn made.
 	Parent *Parent `json:"parent,omitempty"`
+}
+
+// Reuse says where a branch finds its results, until the thread's next input.
+type Reuse struct {
+	// Head is the last record of the old branch.
+	Head    int64 `json:"head"`
+	Answers bool  `json:"answers,omitempty"`
 }
 
 // Parent is where a spawned thread reports its end.

@@ -120,6 +120,9 @@ func (a *Action) settle(seq int64, r *Record) (err error) {
 			return err
 		}
 	}
+	if a.Question != nil {
+		a.Given = Digest(a.Question.Value)
+	}
 	a.Wait = nil
 	if a.Question != nil && a.Question.Failures == 0 {
 		a.Question = nil
