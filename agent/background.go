@@ -125,7 +125,7 @@ func (l *loop) wait(ctx context.Context, s *State) error {
 	if _, err := fermata.First(ctx, childEnds.Into(&end), Steering.Into(&said)); err != nil {
 		return err
 	}
-	hear(s, true, said)
+	hear(s, !l.isAtRest(s), said)
 	return l.collect(ctx, s, end)
 }
 

@@ -198,3 +198,11 @@ func TestBackgroundNeedsAMailbox(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestSteeringAtRestGetsANewBudgetWhileAMemberWorks(t *testing.T) {
+	config := agent.Config{Model: delegating("clerk"), Budget: agent.Budget{Calls: 3}}
+	thread := must(agent.Supervisor(config, background(agent.Config{Name: "clerk", Model: echo()}))).Thread(memory.New(), "t")
+	must(thread.Run(t.Context(), agent.Say("Go."))) // two calls, and the third is the member's
+	steer(t, thread, "Still there?")
+	same(t, lines([]llm.Message{must(thread.Wake(t.Context())).State.Messages.Last()}), []string{"assistant: Still there?"})
+}

@@ -72,6 +72,5 @@ func hear(s *State, atWork bool, said ...UserMessage) {
 
 // isAtRest reports a conversation in which the agent owes no reply.
 func (l *loop) isAtRest(s *State) bool {
-	last := s.Messages.Last()
-	return s.Messages.Len() == 0 || isPlainReply(last) && (l.answer == "" || notesOf(last).Final)
+	return s.Messages.Len() == 0 || isPlainReply(s.Messages.Last()) && !l.owesMore(s)
 }

@@ -204,3 +204,26 @@ func TestRequesterCannotApproveEvenBySteering(t *testing.T) {
 	refusedFor("second", must(as("runner").Wake(t.Context())))
 	same(t, l.entries, map[int]int{1: 2})
 }
+
+func TestAbandonKeepsSteeringThatATaskHadTaken(t *testing.T) {
+	failing := fermata.Options{Interceptors: []fermata.Interceptor{func(ctx context.Context, span *fermata.Span, next func(context.Context) error) error {
+		if err := next(ctx); err != nil || span.Kind != fermata.KindTask {
+			return err
+		}
+		return errors.New("down")
+	}}}
+	for name, g := range map[string]fermata.AnyGraph{
+		"at rest": must(agent.New(agent.Config{Model: echo()})),
+		"waiting": awaiting(background(agent.Config{Name: "clerk", Model: echo()})),
+	} {
+		thread := g.JSON().Thread(memory.New(), "t")
+		must(thread.Run(t.Context(), func(v *fermata.Values) { (*v)["messages"] = []byte(`{"id":"1","role":"user","text":"Go."}`) }))
+		steer(t, thread, "Briefly.")
+		if res, err := thread.With(failing).Wake(t.Context()); err == nil || len(res.Signals) > 0 {
+			t.Fatalf("%s: got %v, and the signals %v", name, err, res.Signals)
+		}
+		if messages := must(thread.With(abandon).Run(t.Context(), nil)).State["messages"]; strings.Count(string(messages), `"Briefly."`) != 1 {
+			t.Errorf("%s: got %s", name, messages)
+		}
+	}
+}

@@ -26,7 +26,7 @@ func (l *loop) think(ctx context.Context, d draft) error {
 	switch heard := d.Messages.Len() > before; {
 	case err != nil:
 		return err
-	case signalled && !heard && l.isAtRest(d.State) && !l.owesMore(d.State):
+	case signalled && !heard && l.isAtRest(d.State):
 		return nil // the turn was started by a signal that had nothing new to say
 	case signalled || heard:
 		return fermata.Goto(ctx, l.node) // what came is in the state for all to see, however the call goes
