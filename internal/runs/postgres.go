@@ -122,14 +122,14 @@ func (t postgresTx) run(_ context.Context, statements ...*statement) error {
 }
 
 func (t *postgresTable) transact(ctx context.Context, l load, body func(tx, []*Run) error) error {
-	if err := t.keys.Prepare(ctx); err != nil {
-		return err
-	}
 	options := pgx.TxOptions{BeginQuery: t.begin}
 	if l.unsynced {
 		options.BeginQuery += ", set_config('synchronous_commit', 'off', true)"
 	}
 	return Timed(ctx, t.patience, func(ctx context.Context) error {
+		if err := t.keys.Prepare(ctx); err != nil {
+			return err
+		}
 		return pgx.BeginTxFunc(ctx, t.pool, options, func(inner pgx.Tx) error {
 			var runs []*Run
 			tx := postgresTx{t, ctx, inner}

@@ -75,10 +75,10 @@ type sqliteTx struct {
 }
 
 func (t *sqliteTable) begin(ctx context.Context, body func(sqliteTx) error) error {
-	if err := t.keys.Prepare(ctx); err != nil {
-		return err
-	}
 	return Timed(ctx, t.patience, func(ctx context.Context) error {
+		if err := t.keys.Prepare(ctx); err != nil {
+			return err
+		}
 		tx, err := t.db.BeginTx(ctx, nil)
 		if err != nil {
 			return err

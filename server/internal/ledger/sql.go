@@ -229,7 +229,7 @@ func (l *SQL) Commit(ctx context.Context, writes ...Write) error {
 	if len(writes) == 0 {
 		return nil
 	}
-	if err := l.keys.Prepare(ctx); err != nil {
+	if err := runs.Timed(ctx, l.patience, l.keys.Prepare); err != nil {
 		return err
 	}
 	// Rows are locked in one order, so that two commits cannot deadlock.
