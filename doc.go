@@ -20,11 +20,23 @@
 //
 // # Inside a node
 //
-// [Ask] pauses for an answer. [Do] and [Go] run a function once and record its
+// [Ask] pauses for an answer, [Sleep] for the time, a [Topic] for a signal, and
+// [First] for whichever comes first. [Do] and [Go] run a function once and record its
 // result. [Call] and [CallShared] run another graph. [Goto] chooses what runs
 // next, and [Emit] streams a value.
 //
 // A node that paused or failed starts again from its top. Each of those calls has
 // an address that no crash changes, and one that has a record under its address
 // returns that record. Everything else in the node runs again.
+//
+// # From outside
+//
+// [Thread.Accept], [Topic.Send] and [Thread.Cancel] put mail in a thread's mailbox, at
+// any time and from any process. A running verb delivers it at once. Otherwise the
+// thread is due, and [Thread.Wake] delivers it; package runner calls that for you.
+//
+// # Changing a graph
+//
+// [Check] says whether new code can carry stored threads on, [Thread.Playback] runs it
+// against a whole recorded thread, and [Options.Reuse] reruns only what has changed.
 package fermata

@@ -159,7 +159,7 @@ func compare(t *testing.T, s storeurl.Store, file string) {
 	}
 }
 
-func formats(t *testing.T, name string, write func(file string)) []string {
+func formats(t *testing.T, name string, since int, write func(file string)) []string {
 	t.Helper()
 	if current := fmt.Sprintf("testdata/format%d/%s", journal.Format, name); *record {
 		if _, err := os.Stat(current); err == nil {
@@ -169,26 +169,28 @@ func formats(t *testing.T, name string, write func(file string)) []string {
 		write(current)
 	}
 	files := must(filepath.Glob("testdata/format*/" + name))
-	if len(files) != journal.Format {
-		t.Fatalf("there are %d fixtures for %d formats", len(files), journal.Format)
+	if len(files) != journal.Format-since+1 {
+		t.Fatalf("there are %d fixtures called %s for the formats %d to %d", len(files), name, since, journal.Format)
 	}
 	return files
 }
 
 // fixture is a kind of stored data: how a release wrote it, and what must still be true of it.
 type fixture struct {
+	since    int // the first format that has it
 	populate func(context.Context, storeurl.Store)
 	check    func(t *testing.T, s storeurl.Store, file string)
 }
 
 var fixtures = map[string]fixture{
-	"threads": {populate, compare},
-	"server":  {populateServer, checkServer},
+	"threads": {1, populate, compare},
+	"server":  {1, populateServer, checkServer},
+	"waits":   {2, populateWaits, checkWaits},
 }
 
 func TestSQLiteFixturesOpenAndResume(t *testing.T) {
 	for name, fixture := range fixtures {
-		for _, file := range formats(t, name+".db", func(file string) {
+		for _, file := range formats(t, name+".db", fixture.since, func(file string) {
 			s := must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "new.db"), sqlite.Config{}))
 			defer s.Close()
 			fixture.populate(t.Context(), s)
@@ -206,7 +208,7 @@ func TestSQLiteFixturesOpenAndResume(t *testing.T) {
 func TestPostgresFixturesOpenAndResume(t *testing.T) {
 	config := postgres.Config{Schema: "fixture"}
 	for name, fixture := range fixtures {
-		for _, file := range formats(t, name+".sql", func(file string) {
+		for _, file := range formats(t, name+".sql", fixture.since, func(file string) {
 			url := testenv.Database(t)
 			s := must(postgres.Open(t.Context(), url, config))
 			defer s.Close()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"maps"
 	"os"
 	"slices"
@@ -14,13 +15,17 @@ import (
 	"github.com/fermata/fermata/store/memory"
 )
 
+// By default it takes one scenario in five.
 func TestUnchangedCodeGivesNoFindingAtAnyPause(t *testing.T) {
 	for _, file := range []string{"named.jsonl", "random.jsonl", "waits.jsonl"} {
 		data, err := os.ReadFile("testdata/" + file)
 		if err != nil {
 			t.Fatal(err)
 		}
-		for line := range bytes.Lines(data) {
+		for i, line := range slices.Collect(bytes.Lines(data)) {
+			if i%5 != 0 && flag.Lookup("all").Value.String() != "true" {
+				continue
+			}
 			var s Scenario
 			if err := json.Unmarshal(line, &s); err != nil {
 				t.Fatal(err)
