@@ -67,7 +67,7 @@ func New(config Config) *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Look", p.threads(), p.inbox(), p.state(), p.history(), p.trace(), p.watch(), p.ui())
+	group("Look", p.threads(), p.inbox(), p.state(), p.history(), p.trace(), p.decisions(), p.watch(), p.ui())
 	group("Run", p.run(), p.resume(), p.carryOn(), p.replay(), p.fork(), p.signal(), p.cancel())
 	group("Keep", p.export(), p.importThreads(), p.prune(), p.delete(), p.erase(), p.reencrypt())
 	if p.hasGraphs() {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,6 +57,7 @@ func (p program) host(ctx context.Context, t target, need access, log *term.Writ
 	}
 	// Whoever can open the store can do anything, and may keep a pager waiting.
 	config.APIKeys, config.Authenticate, config.Authorize = nil, nil, nil
+	config.Options.By = cmp.Or(t.by, config.Options.By)
 	if !need.records {
 		config.Store = runs.Guest{Store: config.Store}
 	}

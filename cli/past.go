@@ -30,9 +30,9 @@ func (p program) history() *cobra.Command {
 	return p.connected(cmd, reads, func(ctx context.Context, s *session, args []string) error {
 		query := url.Values{"all_branches": {strconv.FormatBool(branches)}, "subgraphs": {strconv.FormatBool(subgraphs)}}
 		_, err := listing[wire.Moment]{
-			header: []string{"CHECKPOINT", "PARENT", "BRANCH", "STEP", "SOURCE", "TIME", "NEXT"},
+			header: []string{"CHECKPOINT", "PARENT", "BRANCH", "STEP", "SOURCE", "TIME", "BY", "NEXT"},
 			row: func(m wire.Moment) []string {
-				return []string{fmt.Sprint(m.ID), unlessZero(m.Parent), fmt.Sprint(m.Branch), fmt.Sprint(m.Step), m.Source, relative(m.Time), nextOf(m)}
+				return []string{fmt.Sprint(m.ID), unlessZero(m.Parent), fmt.Sprint(m.Branch), fmt.Sprint(m.Step), m.Source, relative(m.Time), m.By, nextOf(m)}
 			},
 			none: "No checkpoints yet.",
 		}.show(s, s.checkpoints(ctx, args[0], query))
@@ -90,7 +90,7 @@ func (s *session) showTrace(actions []wire.Action) {
 		s.log.Printf("No attempts.\n")
 		return
 	}
-	rows := [][]string{{"RUN", "STEP", "ACTION", "TRY", "OUTCOME", "TOOK", "TOKENS", "DETAIL"}}
+	rows := [][]string{{"RUN", "STEP", "ACTION", "TRY", "OUTCOME", "TOOK", "TOKENS", "BY", "DETAIL"}}
 	var total wire.Usage
 	var add func(attempts []*attempt, depth int)
 	add = func(attempts []*attempt, depth int) {
@@ -99,7 +99,7 @@ func (s *session) showTrace(actions []wire.Action) {
 		for _, a := range attempts {
 			rows = append(rows, []string{
 				short(a.RunID), strconv.Itoa(a.Step), strings.Repeat("  ", depth) + label(a.Action), unlessZero(a.Attempt), a.Outcome,
-				took(a.End.Sub(a.Start)), unlessZero(a.Usage.Input + a.Usage.Output), brief(detail(a.Action)),
+				took(a.End.Sub(a.Start)), unlessZero(a.Usage.Input + a.Usage.Output), a.By, brief(detail(a.Action)),
 			})
 			total.Input, total.Output, total.Cost = total.Input+a.Usage.Input, total.Output+a.Usage.Output, total.Cost+a.Usage.Cost
 			add(a.inside, depth+1)

@@ -1,7 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -35,11 +39,32 @@ name the question with --answer and at least 6 digits of its ID. The others stay
 	edits := addEdits(cmd)
 	return p.verb(cmd, steers, func(ctx context.Context, s *session, args []string) (remote.RunRequest, error) {
 		request, snapshot, err := s.existing(ctx, args[0], "", *edits)
+		if errors.Is(err, fermata.ErrNotFound) && len(*edits) == 0 {
+			return request, cmp.Or(s.answerAsAudience(ctx, args[0], args[1:], byID), err)
+		}
 		if err == nil {
 			request.Answers, err = s.answers(ctx, standing{args[0], snapshot}, args[1:], byID)
 		}
 		return request, err
 	})
+}
+
+// answerAsAudience answers the questions that another caller's thread has for this one.
+// It returns nil if there are none, and errNoRun once they are answered.
+func (s *session) answerAsAudience(ctx context.Context, thread string, words, byID []string) error {
+	inbox, err := get[wire.InboxPage](ctx, s.api, "inbox", url.Values{"thread_id": {thread}})
+	if err != nil || len(inbox.Entries) == 0 || !inbox.Entries[0].AnswerOnly {
+		return nil //nolint:nilerr // the thread stays not found
+	}
+	asking := standing{thread, wire.Snapshot{Status: inbox.Entries[0].Thread.Status, Questions: inbox.Entries[0].Questions}}
+	answers, err := s.answers(ctx, asking, words, byID)
+	if err == nil {
+		_, err = s.send(ctx, http.MethodPost, threadRoute(thread, "/answers"), nil, wire.Raw(map[string]any{"answers": answers}))
+	}
+	if err == nil {
+		s.log.Printf("Accepted. The thread is another caller's, so what follows is not shown.\n")
+	}
+	return cmp.Or(err, errNoRun)
 }
 
 func (s *session) answers(ctx context.Context, t standing, words, byID []string) (fermata.Answers, error) {

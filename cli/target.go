@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -22,6 +23,7 @@ const (
 	flagAPIKey = "api-key"
 	flagCreate = "create"
 	flagJSON   = "json"
+	flagBy     = "by"
 )
 
 // access is what a command needs of its target.
@@ -45,6 +47,8 @@ type target struct {
 	implied bool
 
 	server, apiKey string
+	// by is who the command acts as in a store. A server knows its callers by their keys.
+	by string
 }
 
 func addStoreFlags(cmd *cobra.Command, creates bool) {
@@ -58,6 +62,9 @@ func addTargetFlags(cmd *cobra.Command, need access) {
 	addStoreFlags(cmd, need.creates)
 	cmd.Flags().String(flagServer, "", "the server's `URL`, in place of a store ($"+envName(flagServer)+")")
 	cmd.Flags().String(flagAPIKey, "", "the server's API `key` ($"+envName(flagAPIKey)+" keeps it out of your history)")
+	if need.graphs {
+		cmd.Flags().String(flagBy, "", "with a store, record it as done by this `name` ($"+envName(flagBy)+"; default: your login name)")
+	}
 	cmd.Flags().Bool(flagJSON, false, "print JSON, one value on each line")
 }
 
@@ -77,7 +84,11 @@ func (p program) targetOf(cmd *cobra.Command, need access) (t target, err error)
 	firstKey, _, _ := strings.Cut(env(flagAPIKey), ",") // serve takes several
 	t.apiKey = cmp.Or(cmd.Flag(flagAPIKey).Value.String(), firstKey)
 
+	named, _ := cmd.Flags().GetString(flagBy) // empty where there is no such flag
+	t.by = cmp.Or(named, env(flagBy), os.Getenv("USER"), os.Getenv("USERNAME"))
 	switch {
+	case named != "" && t.server != "":
+		return t, usagef("a server records who the key belongs to, so --by goes only with --store")
 	case t.store != "" && t.server != "":
 		return t, usagef("both a store and a server are named; choose one with --store or --server")
 	case t.server != "":

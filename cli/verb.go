@@ -25,6 +25,9 @@ type runFlags struct {
 	stepLimit               uint32
 }
 
+// errNoRun is how a command says that it has done its work without a run.
+var errNoRun = errors.New("no run is needed")
+
 // verb makes a command that starts the run that prepare asks for, and sees it through.
 func (p program) verb(cmd *cobra.Command, need access, prepare func(context.Context, *session, []string) (remote.RunRequest, error)) *cobra.Command {
 	var f runFlags
@@ -39,7 +42,9 @@ func (p program) verb(cmd *cobra.Command, need access, prepare func(context.Cont
 			return usagef("--detach needs --server, as a run in this process ends with it")
 		}
 		request, err := prepare(ctx, s, args)
-		if err != nil {
+		if errors.Is(err, errNoRun) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		return s.drive(ctx, f.apply(request), f)

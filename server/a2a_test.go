@@ -217,6 +217,7 @@ func TestAnA2ATaskCanBeRejoinedOrCancelled(t *testing.T) {
 	c = a.a2a("ask")
 	asked := c.say(newTask, "x")
 	c.task(c.CancelTask(t.Context(), &a2a.CancelTaskRequest{ID: asked.TaskID})).is(a2a.TaskStateCanceled)
+	a.do("GET /fermata/inbox", "").has("total", "0")
 	c.refuses(asked.TaskInfo, "yes", a2a.ErrUnsupportedOperation, "has ended")
 	c.say(a2a.TaskInfo{ContextID: asked.ContextID}, "y").is(a2a.TaskStateInputRequired).mentions("status.message.parts.0.text", "y?")
 }

@@ -41,6 +41,14 @@ const (
 	VerbErase  Verb = "erase"
 )
 
+// namelessAdmin tells the holder of an API key from nobody, such as a deadline.
+func (c Config) namelessAdmin() string {
+	if c.authenticates() {
+		return "admin"
+	}
+	return c.Options.By
+}
+
 func (c Config) authorizer() func(context.Context, core.Action) error {
 	if c.Authorize == nil {
 		return nil

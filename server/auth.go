@@ -35,14 +35,12 @@ func (c Caller) Namespace(labels ...string) recall.Namespace {
 	return core.Caller(c).Namespace(labels...)
 }
 
-func (s *Server) authenticates() bool {
-	return len(s.config.APIKeys) > 0 || s.config.Authenticate != nil
-}
+func (c Config) authenticates() bool { return len(c.APIKeys) > 0 || c.Authenticate != nil }
 
 var errUnauthorized = wire.Errorf(wire.CodeUnauthorized, "the request has no valid credentials; send an API key in X-Api-Key")
 
 func (s *Server) authenticate(r *http.Request) (Caller, error) {
-	if !s.authenticates() || s.hasAPIKey(r) {
+	if !s.config.authenticates() || s.hasAPIKey(r) {
 		return Caller{Admin: true}, nil
 	}
 	if s.config.Authenticate == nil {

@@ -178,7 +178,7 @@ func (c Config) core(webhooks webhook.AllowList) core.Config {
 		}
 	}
 	return core.Config{
-		Descriptions: c.Descriptions, Guarded: c.Guarded, Authorize: c.authorizer(), Limit: limit,
+		Descriptions: c.Descriptions, Guarded: c.Guarded, Authorize: c.authorizer(), NamelessAdmin: c.namelessAdmin(), Limit: limit,
 		Graphs: c.Graphs, Store: c.Store, Memory: c.Memory, Options: c.Options, BundleApprovals: c.BundleApprovals, Logger: c.Logger,
 		IgnoredInput: c.IgnoredInput, Meter: c.MeterProvider.Meter("github.com/fermata/fermata/server"),
 		Webhooks: webhooks, WebhookSecret: c.WebhookSecret, StreamTTL: c.StreamTTL, ThreadTTL: c.ThreadTTL,

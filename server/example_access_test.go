@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/server"
@@ -47,3 +48,35 @@ type account struct {
 
 // signedIn stands for a program's own check of a session or a token.
 func signedIn(*http.Request) (account, error) { return account{}, errors.New("nobody is signed in") }
+
+// review asks finance, unless the state says that it has approved.
+func review(ctx context.Context, s *refund) (err error) {
+	if s.Approved {
+		return nil
+	}
+	var from fermata.Origin
+	s.Approved, err = fermata.AskWith(ctx, fmt.Sprintf("Refund %d?", s.Amount), fermata.AskOptions[bool]{
+		Audience:         []string{"finance"},
+		ExcludeRequester: true,
+		From:             &from,
+	})
+	s.Approver = from.By
+	return err
+}
+
+// reviewTwice asks two different people in finance.
+func reviewTwice(ctx context.Context, s *refund) (err error) {
+	var approvers []string
+	for range 2 {
+		var from fermata.Origin
+		s.Approved, err = fermata.AskWith(ctx, fmt.Sprintf("Refund %d?", s.Amount), fermata.AskOptions[bool]{
+			Audience: []string{"finance"}, ExcludeRequester: true, Exclude: approvers, From: &from,
+		})
+		if err != nil || !s.Approved {
+			return err
+		}
+		approvers = append(approvers, from.By)
+	}
+	s.Approver = strings.Join(approvers, ", ")
+	return nil
+}

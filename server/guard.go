@@ -17,7 +17,7 @@ import (
 var errExposed = wire.Errorf(wire.CodeForbidden,
 	"a server with no authentication serves only on loopback; set an API key, or opt out with Insecure")
 
-func (s *Server) open() bool { return !s.authenticates() && !s.config.Insecure }
+func (s *Server) open() bool { return !s.config.authenticates() && !s.config.Insecure }
 
 func (s *Server) mayServeOn(addr net.Addr) bool {
 	tcp, ok := addr.(*net.TCPAddr)

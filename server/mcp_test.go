@@ -206,6 +206,16 @@ func TestAnMCPCallGoesOnFromAnAnswerGivenElsewhere(t *testing.T) {
 	c.send(asked.next("accept", `{'answer':'second'}`)).has("structuredContent.values.log", `['first','ask','first','last']`)
 }
 
+func TestAnMCPCallSeesAShortTimerThroughAndReportsALongOne(t *testing.T) {
+	nap := newWorld().line("nap", "sleep", func(ctx context.Context, s *flow) error {
+		length, _ := time.ParseDuration(s.Text)
+		return fermata.Sleep(ctx, length)
+	})
+	c := inMemory(t, server.Config{Graphs: []fermata.AnyGraph{nap}}).mcp()
+	c.call("nap", `{'text':'300ms'}`).has("structuredContent.status", `'done'`)
+	c.call("nap", `{'text':'72h'}`).has("structuredContent.status", `'waiting'`).mentions("content.0.text", "a timer that ends at")
+}
+
 func TestMCPPassesProgressAndCancellation(t *testing.T) {
 	a := inMemory(t, server.Config{})
 	notes := make(chan string, 100)

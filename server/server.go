@@ -75,7 +75,7 @@ func (s *Server) newHandler() http.Handler {
 		langgraph.Routes(s.service),
 		nativeapi.Routes(s.service),
 		mcpapi.Routes(s.service),
-		a2aapi.Routes(s.service, s.authenticates()),
+		a2aapi.Routes(s.service, s.config.authenticates()),
 	))
 	mountInspector(mux)
 	handler := web.Measure(s.service.Config.Meter, mux)

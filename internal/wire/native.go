@@ -68,6 +68,8 @@ type Question struct {
 type InboxEntry struct {
 	Thread    ThreadEntry    `json:"thread"`
 	Questions List[Question] `json:"questions"`
+	// AnswerOnly marks another caller's thread, of which only these questions can be seen.
+	AnswerOnly bool `json:"answer_only,omitempty"`
 }
 
 // InboxPage is a page of the threads that have open questions, newest first.
@@ -298,6 +300,9 @@ type RunTotals struct {
 type ServedGraph struct {
 	GraphID  string   `json:"graph_id"`
 	Topology Topology `json:"topology"`
+	// Guarded means that only admins can steer its threads, or write other fields than Inputs.
+	Guarded bool     `json:"guarded,omitempty"`
+	Inputs  []string `json:"inputs,omitempty"`
 }
 
 // Topology is the shape of a graph. Its start and end are not among its nodes.

@@ -29,7 +29,7 @@ func WritesOf(writes []fermata.Write) []wire.Write {
 func QuestionOf(i fermata.Interrupt) wire.Question {
 	return wire.Question{
 		ID: i.ID, Path: pathOf(i.Path), Question: i.Question, Schema: i.Schema,
-		Deadline: i.Deadline, Default: i.Default, Rejected: i.Rejected,
+		Deadline: i.Deadline, Default: i.Default, Rejected: i.Rejected, Name: i.Name, Audience: i.Audience, Excluded: i.Excluded,
 	}
 }
 

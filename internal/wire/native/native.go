@@ -36,14 +36,6 @@ func Threads(ctx context.Context, s store.Store, filter store.Filter) (wire.Thre
 	return wire.ThreadPage{Threads: entries, Total: page.Total}, err
 }
 
-// Inbox returns one page of the threads that match a filter and have open
-// questions, the last to change first.
-func Inbox(ctx context.Context, s store.Store, filter store.Filter) (wire.InboxPage, error) {
-	filter.Asking, filter.Count, filter.Order = true, true, store.ByUpdated
-	page, err := s.List(ctx, filter)
-	return wire.InboxPage{Entries: convert(page.Threads, Describe), Total: page.Total}, err
-}
-
 // Snapshot returns the thread at a checkpoint, or as it stands if that is zero.
 func Snapshot(ctx context.Context, r *Reader, at fermata.CheckpointID) (wire.Snapshot, error) {
 	if at == 0 {

@@ -110,17 +110,17 @@ func (s *Service) PermitRun(ctx context.Context, caller Caller, graph *Graph, th
 }
 
 func verbsOf(r wire.RunCreate) (verbs []Verb) {
-	command := Deref(r.Command)
+	command, call := Deref(r.Command), Deref(r.Call)
 	add := func(verb Verb, asked bool) {
 		if asked {
 			verbs = append(verbs, verb)
 		}
 	}
 	add(VerbRun, command.Resume == nil)
-	add(VerbAnswer, command.Resume != nil || len(Deref(r.Call).Answers) > 0)
+	add(VerbAnswer, command.Resume != nil || len(call.Answers)+len(call.Settled) > 0)
 	add(VerbEdit, len(command.Update) > 0)
 	add(VerbGoto, len(command.Goto) > 0)
 	add(VerbFork, r.Checkpoint != nil || r.CheckpointID != "" || r.Strategy == wire.StrategyRollback)
-	add(VerbCancel, r.Strategy == wire.StrategyInterrupt || r.Strategy == wire.StrategyRollback)
+	add(VerbCancel, call.Cancel != nil || r.Strategy == wire.StrategyInterrupt || r.Strategy == wire.StrategyRollback)
 	return verbs
 }

@@ -27,8 +27,10 @@ type Config struct {
 	Logger          *slog.Logger
 	Meter           metric.Meter
 
-	Guarded   map[string][]string
-	Authorize func(context.Context, Action) error
+	Guarded map[string][]string
+	// NamelessAdmin is what the deeds of an admin with no ID are recorded under.
+	NamelessAdmin string
+	Authorize     func(context.Context, Action) error
 
 	Webhooks      webhook.AllowList
 	WebhookSecret string

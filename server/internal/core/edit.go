@@ -56,7 +56,7 @@ func (s *Service) Edit(ctx context.Context, caller Caller, thread store.Thread, 
 	}
 
 	control.Hold = true
-	handle := v.Graph.Thread(s.Store, thread.ID).With(fermata.Options{RunID: runID})
+	handle := v.Graph.Thread(s.Store, thread.ID).With(fermata.Options{RunID: runID, By: s.NameOf(caller)})
 	var edited Snapshot
 	if from != nil && from.ID != 0 && update.AsNode == "" {
 		edited, err = link.With(handle, control).Fork(ctx, from.ID, writing(values))

@@ -7,10 +7,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/internal/wire/chat"
 	"github.com/fermata/fermata/llm"
@@ -47,23 +50,8 @@ func (s *Service) guardGraphs() error {
 // guardInput holds a request to what the owner of a guarded thread may write.
 func (s *Service) guardInput(ctx context.Context, graph *Graph, thread store.Thread, r wire.RunCreate) (_ wire.RunCreate, err error) {
 	allowed := s.Config.Guarded[graph.ID]
-	isOther := func(field string, _ json.RawMessage) bool { return !slices.Contains(allowed, field) }
-	if r.Call != nil {
-		if len(r.Call.Memory) > 0 {
-			return r, Forbidden("graph %q is guarded, so only an admin may send it remembered subgraphs", graph.ID)
-		}
-		// A calling graph offers its whole state, and the guarded one takes its input from that.
-		call := *r.Call
-		call.State = maps.Clone(call.State)
-		maps.DeleteFunc(call.State, isOther)
-		call.State, err = s.guardMessages(ctx, graph, thread, call.State, false)
-		r.Call = &call
-		return r, err
-	}
-	r.Input = maps.Clone(r.Input)
-	maps.DeleteFunc(r.Input, func(field string, _ json.RawMessage) bool { return graph.Shapes.ignores(graph.ID, field) })
 	for _, field := range slices.Sorted(maps.Keys(r.Input)) {
-		if isOther(field, nil) {
+		if !slices.Contains(allowed, field) {
 			return r, forbiddenField(field, fmt.Sprintf("graph %q is guarded, and its input is only [%s]", graph.ID, strings.Join(allowed, ", ")))
 		}
 	}
@@ -143,6 +131,22 @@ func (s *Service) messageIDs(ctx context.Context, thread store.Thread, field str
 		ids[m.ID] = true
 	}
 	return ids, true, err
+}
+
+var childEndSchema = sync.OnceValue(func() json.RawMessage { return schema.For(reflect.TypeFor[fermata.ChildEnd]()) })
+
+// PermitTopic keeps the owner of a guarded thread from reporting in a child's name.
+func (s *Service) PermitTopic(caller Caller, thread store.Thread, name string) error {
+	graph := graphNameOf(thread)
+	if caller.Admin || !s.guards(graph) {
+		return nil
+	}
+	for _, topic := range Deref(s.runnable[graph]).Topology.Topics {
+		if topic.Name == name && bytes.Equal(topic.Schema, childEndSchema()) {
+			return Forbidden("graph %q is guarded, and only its children report on the topic %q", graph, name)
+		}
+	}
+	return nil
 }
 
 // checkTTL keeps owners from having a guarded thread deleted. A new thread can still

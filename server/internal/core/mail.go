@@ -20,7 +20,7 @@ func (s *Service) Send(ctx context.Context, caller Caller, thread store.Thread, 
 		return wire.Errorf(wire.CodeIncompatible,
 			"thread %q belongs to no graph that is served here; start a run on it, or set its metadata.graph_id", thread.ID)
 	}
-	handle := graph.Thread(s.Store, thread.ID).With(fermata.Options{By: caller.ID})
+	handle := graph.Thread(s.Store, thread.ID).With(fermata.Options{By: s.NameOf(caller)})
 	if err := send(link.With(handle, link.Control{Key: key})); err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func (s *Service) specify(ctx context.Context, sub Submission) (spec queue.Spec,
 	spec = queue.Spec{
 		ID: sub.ID, Fingerprint: sub.Fingerprint, Thread: sub.Thread, Graph: graph.ID, Owner: sub.Caller.ID,
 		Caller: wire.Raw(sub.Caller), Trace: sub.Trace, Awaited: sub.Awaited, AsOf: s.Queue.Time(),
-		By: sub.Caller.ID, KeepUnfinished: sub.KeepUnfinished,
+		By: s.NameOf(sub.Caller), KeepUnfinished: sub.KeepUnfinished,
 		Temporary: sub.Thread == "" && request.OnCompletion != "keep",
 	}
 	if spec.ID == "" {
@@ -85,7 +85,10 @@ func (s *Service) specify(ctx context.Context, sub Submission) (spec queue.Spec,
 		return spec, thread, nil, err
 	}
 	thread.ID = spec.Thread
-	if spec.Request, err = s.PermitRun(ctx, sub.Caller, graph, thread, request); err != nil || spec.Temporary {
+	if request, err = s.PermitRun(ctx, sub.Caller, graph, thread, request); err != nil {
+		return spec, thread, nil, err
+	}
+	if spec.Request, err = s.permitAnswersOf(sub.Caller, graph, thread, request); err != nil || spec.Temporary {
 		return spec, thread, nil, err
 	}
 

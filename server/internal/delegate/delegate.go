@@ -14,8 +14,10 @@ import (
 
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/core"
+	"github.com/fermata/fermata/server/internal/ledger"
 	"github.com/fermata/fermata/server/internal/queue"
 	"github.com/fermata/fermata/server/internal/web"
+	"github.com/fermata/fermata/store"
 )
 
 // Job is one request's handle on the work of a thread.
@@ -122,17 +124,26 @@ func (j Job) follow(ctx context.Context, run *queue.Run, heartbeat <-chan time.T
 	}
 }
 
-// Cancel stops the job for good, and returns how it ended.
+// Cancel cancels the job's thread, waits for it to undo its work, and returns how the job ended.
 func (j Job) Cancel(ctx context.Context) (Report, error) {
-	if err := j.Service.PermitOn(ctx, j.Call.Caller, core.VerbCancel, j.Graph.ID, j.Thread); err != nil {
+	s, caller := j.Service, j.Call.Caller
+	thread, err := s.FindThread(ctx, caller, j.Thread)
+	if err == nil {
+		err = s.Permit(ctx, caller, core.VerbCancel, thread)
+	}
+	if err != nil {
 		return Report{}, err
 	}
-	if err := j.Service.Queue.Clear(ctx, j.Thread); err != nil {
+	// A run that has not begun would otherwise start the cancelled thread again.
+	pending, err := s.Queue.List(ctx, wire.RunPending, ledger.Query{Parent: j.Thread, Newest: true})
+	for _, run := range pending {
+		err = errors.Join(err, s.Queue.Cancel(ctx, run, wire.StrategyInterrupt))
+	}
+	if err == nil {
+		err = s.Send(ctx, caller, thread, "", func(to core.Sender) error { return to.Cancel(ctx, "the client cancelled its task") })
+	}
+	if err != nil && !errors.Is(err, store.ErrNotFound) { // which is so of a thread that has not run
 		return Report{}, err
 	}
-	report, err := j.Look(ctx)
-	if !report.Ended() {
-		report = Report{Thread: j.Thread, Status: Cancelled, Updated: time.Now().UTC()}
-	}
-	return report, err
+	return j.Watch(ctx, nil, Report.Ended, func(Progress) error { return nil })
 }

@@ -87,7 +87,9 @@ func (j Job) Look(ctx context.Context) (Report, error) {
 		return report, nil
 	}
 	switch {
-	case thread.Status == fermata.StatusPaused:
+	case thread.Status == fermata.StatusCancelled:
+		report.Status = Cancelled
+	case thread.Status == fermata.StatusPaused, thread.Status == fermata.StatusStopped && last.Status == wire.RunSuccess:
 		report.Status, report.Due = Waiting, due.UTC()
 		err = j.addQuestions(&report, thread)
 	case last.Error != nil:
@@ -103,7 +105,11 @@ func (j Job) Look(ctx context.Context) (Report, error) {
 func (j Job) addQuestions(report *Report, thread store.Thread) error {
 	info, err := fermata.Describe(thread)
 	for _, question := range info.Interrupts {
-		report.Questions = append(report.Questions, native.QuestionOf(question))
+		if j.Service.MayAnswer(j.Call.Caller, thread, question) {
+			report.Questions = append(report.Questions, native.QuestionOf(question))
+		} else {
+			report.ForOthers = append(report.ForOthers, native.QuestionOf(question))
+		}
 	}
 	return err
 }

@@ -29,8 +29,17 @@ func (api *API) send(c *web.Call, thread store.Thread, send func(core.Sender) er
 	return web.None{}, api.Send(c.Ctx, c.Caller, thread, same.ID+same.Fingerprint, send)
 }
 
+// acceptAnswers keeps a receipt, since an approver no longer finds a thread that it has answered.
 func (api *API) acceptAnswers(c *web.Call, in wire.AnswersRequest) (web.None, error) {
-	thread, err := c.ThreadFor(core.VerbAnswer)
+	c.Status = http.StatusAccepted
+	return web.Once(api.acceptNewAnswers)(c, in)
+}
+
+func (api *API) acceptNewAnswers(c *web.Call, in wire.AnswersRequest) (web.None, error) {
+	thread, err := api.FindAsking(c.Ctx, c.Caller, c.Request.PathValue("thread_id"))
+	if err == nil {
+		err = api.PermitAnswers(c.Caller, thread, in.Answers)
+	}
 	if err != nil {
 		return web.None{}, err
 	}
@@ -47,6 +56,9 @@ func (api *API) sendSignal(c *web.Call, value json.RawMessage) (web.None, error)
 	thread, err := c.ThreadFor(core.VerbSignal)
 	if graph := c.Query("graph"); graph != "" && errors.Is(err, store.ErrNotFound) {
 		thread, err = api.makeThread(c, graph)
+	}
+	if err == nil {
+		err = api.PermitTopic(c.Caller, thread, c.Request.PathValue("topic"))
 	}
 	if err != nil {
 		return web.None{}, err

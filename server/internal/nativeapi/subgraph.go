@@ -33,6 +33,10 @@ func (api *API) relay(c *web.Call, in wire.Relayed) (web.None, error) {
 	if err != nil {
 		return web.None{}, err
 	}
+	delivery, refusal := api.PermitDelivery(c.Caller, thread, link.Delivery{Settled: in.Settled})
+	if err := cmp.Or(refusal, c.Permit(core.VerbAnswer, thread)); err != nil {
+		return web.None{}, err
+	}
 	if _, err := api.called(c, thread); err != nil {
 		return web.None{}, err
 	}
@@ -40,7 +44,7 @@ func (api *API) relay(c *web.Call, in wire.Relayed) (web.None, error) {
 	if !ok {
 		return web.None{}, core.Unsupported("the store has no mailbox, so a call takes settlements only with its next run")
 	}
-	return web.None{}, link.Relay(c.Ctx, box, thread.ID, in.Settled)
+	return web.None{}, link.Relay(c.Ctx, box, thread.ID, delivery.Settled)
 }
 
 // called reads a thread, which must be that of a remote call.

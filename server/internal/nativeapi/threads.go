@@ -18,7 +18,7 @@ func (api *API) readRoutes() []web.Route {
 	return []web.Route{
 		web.JSONRoute("GET /fermata/graphs", "List the graphs, each with its topology", api.listGraphs),
 		web.JSONRoute("GET /fermata/graphs/{graph_id}", "Get a graph's topology", api.getTopology),
-		web.JSONRoute("GET /fermata/inbox", "List open questions across threads", api.listInbox).WithQuery("graph", "thread_id", "limit", "offset"),
+		web.JSONRoute("GET /fermata/inbox", "List open questions across threads", api.listInbox).WithQuery("assigned", "graph", "thread_id", "limit", "offset"),
 		web.JSONRoute("GET /fermata/threads", "List threads without their states", api.listEntries).
 			WithQuery("graph", "thread_id", "status", "parent", "prefix", "name", "after_id", "limit", "offset"),
 		web.JSONRoute(thread, "Get a thread without its state", api.getEntry),
@@ -65,7 +65,8 @@ func nativeFilter(c *web.Call) (filter store.Filter, err error) {
 
 func (api *API) listGraphs(*web.Call, web.None) (graphs wire.List[wire.ServedGraph], err error) {
 	for _, id := range slices.Sorted(maps.Keys(api.Graphs)) {
-		graphs = append(graphs, wire.ServedGraph{GraphID: id, Topology: native.TopologyOf(api.Graphs[id].Topology)})
+		inputs, guarded := api.Config.Guarded[id]
+		graphs = append(graphs, wire.ServedGraph{GraphID: id, Guarded: guarded, Inputs: inputs, Topology: native.TopologyOf(api.Graphs[id].Topology)})
 	}
 	return graphs, nil
 }
@@ -76,14 +77,6 @@ func (api *API) getTopology(c *web.Call, _ web.None) (wire.Topology, error) {
 		return wire.Topology{}, err
 	}
 	return native.TopologyOf(graph.Topology), nil
-}
-
-func (api *API) listInbox(c *web.Call, _ web.None) (wire.InboxPage, error) {
-	filter, err := nativeFilter(c)
-	if err != nil {
-		return wire.InboxPage{}, err
-	}
-	return native.Inbox(c.Ctx, api.Store, filter)
 }
 
 func (api *API) listEntries(c *web.Call, _ web.None) (wire.ThreadPage, error) {
