@@ -3,7 +3,7 @@ package bare
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
+	"strconv"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -29,11 +29,11 @@ func Serve(ctx context.Context, url, port string) error {
 	}
 	return job.ServeRuns(ctx, port, func(ctx context.Context, count int) (int, error) {
 		id := rand.Text()
-		input, _ := json.Marshal(count)
+		input := []byte(strconv.Itoa(count))
 		if _, err := pool.Exec(ctx, "INSERT INTO "+table+" (id, input) VALUES ($1, $2)", id, input); err != nil {
 			return 0, err
 		}
-		output, _ := json.Marshal(count + 1)
+		output := []byte(strconv.Itoa(count + 1))
 		_, err := pool.Exec(ctx, "UPDATE "+table+" SET output = $2 WHERE id = $1", id, output)
 		return count + 1, err
 	})
