@@ -1,0 +1,380 @@
+SELECT pg_catalog.set_config('search_path', '', false);
+CREATE SCHEMA fixture;
+CREATE TYPE fixture.river_job_state AS ENUM (
+    'available',
+    'cancelled',
+    'completed',
+    'discarded',
+    'pending',
+    'retryable',
+    'running',
+    'scheduled'
+);
+CREATE FUNCTION fixture.fermata_delete_records() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'fixture'
+    SET enable_seqscan TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+DECLARE
+    ids text[] := ARRAY(SELECT id FROM deleted WHERE created IS NOT NULL);
+BEGIN
+    DELETE FROM fermata_server_records WHERE kind IN ('a2a_task', 'cron', 'receipt', 'turns') AND parent = ANY (ids);
+    DELETE FROM fermata_server_records WHERE kind = 'expiry' AND id = ANY (ids);
+    RETURN NULL;
+END $$;
+CREATE FUNCTION fixture.fermata_delete_runs() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO 'fixture'
+    SET enable_seqscan TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+DECLARE
+    ids text[] := ARRAY(SELECT id FROM deleted WHERE created IS NOT NULL);
+BEGIN
+    WITH gone AS (DELETE FROM fermata_runs WHERE thread = ANY (ids) AND NOT temporary RETURNING id)
+    DELETE FROM fermata_run_events WHERE run = ANY (ARRAY(SELECT id FROM gone));
+    RETURN NULL;
+END $$;
+CREATE FUNCTION fixture.river_job_state_in_bitmask(bitmask bit, state fixture.river_job_state) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    AS $$
+    SELECT CASE state
+        WHEN 'available' THEN get_bit(bitmask, 7)
+        WHEN 'cancelled' THEN get_bit(bitmask, 6)
+        WHEN 'completed' THEN get_bit(bitmask, 5)
+        WHEN 'discarded' THEN get_bit(bitmask, 4)
+        WHEN 'pending'   THEN get_bit(bitmask, 3)
+        WHEN 'retryable' THEN get_bit(bitmask, 2)
+        WHEN 'running'   THEN get_bit(bitmask, 1)
+        WHEN 'scheduled' THEN get_bit(bitmask, 0)
+        ELSE 0
+    END = 1;
+$$;
+CREATE TABLE fixture.fermata_chunks (
+    thread bigint NOT NULL,
+    first_seq bigint NOT NULL,
+    last_seq bigint NOT NULL,
+    data bytea NOT NULL
+);
+ALTER TABLE ONLY fixture.fermata_chunks ALTER COLUMN data SET STORAGE EXTERNAL;
+CREATE TABLE fixture.fermata_items (
+    created timestamp with time zone NOT NULL,
+    updated timestamp with time zone NOT NULL,
+    expires timestamp with time zone,
+    path text NOT NULL COLLATE pg_catalog."C",
+    key text NOT NULL COLLATE pg_catalog."C",
+    value text NOT NULL,
+    vector real[],
+    sealed bytea
+)
+WITH (toast_tuple_target='8160');
+CREATE TABLE fixture.fermata_keys (
+    id text NOT NULL,
+    fingerprint bytea NOT NULL
+);
+CREATE TABLE fixture.fermata_mail (
+    seq bigint NOT NULL,
+    sent bigint NOT NULL,
+    size bigint NOT NULL,
+    head bigint NOT NULL,
+    state bigint NOT NULL,
+    ref text NOT NULL COLLATE pg_catalog."C",
+    key_ref text COLLATE pg_catalog."C",
+    topic_ref text COLLATE pg_catalog."C",
+    wait_ref text COLLATE pg_catalog."C",
+    thread text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL,
+    key text NOT NULL,
+    topic text NOT NULL,
+    wait text NOT NULL,
+    run text NOT NULL,
+    data bytea
+);
+CREATE TABLE fixture.fermata_migrations (
+    version integer NOT NULL
+);
+CREATE TABLE fixture.fermata_probe (
+    checks bigint NOT NULL
+);
+CREATE TABLE fixture.fermata_run_events (
+    last_id bigint NOT NULL,
+    run text NOT NULL COLLATE pg_catalog."C",
+    data bytea NOT NULL
+);
+CREATE TABLE fixture.fermata_runner_migrations (
+    version integer NOT NULL
+);
+CREATE TABLE fixture.fermata_runs (
+    created bigint NOT NULL,
+    updated bigint NOT NULL,
+    due bigint NOT NULL,
+    ended boolean NOT NULL,
+    started boolean NOT NULL,
+    temporary boolean NOT NULL,
+    id text NOT NULL COLLATE pg_catalog."C",
+    thread text NOT NULL COLLATE pg_catalog."C",
+    graph text NOT NULL COLLATE pg_catalog."C",
+    owner text NOT NULL COLLATE pg_catalog."C",
+    limit_key text NOT NULL COLLATE pg_catalog."C",
+    state text NOT NULL COLLATE pg_catalog."C",
+    gate text NOT NULL COLLATE pg_catalog."C",
+    progress bytea NOT NULL,
+    request bytea NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0.01', autovacuum_vacuum_threshold='10000');
+CREATE TABLE fixture.fermata_server_events (
+    run text NOT NULL COLLATE pg_catalog."C",
+    id bigint NOT NULL,
+    name text NOT NULL COLLATE pg_catalog."C",
+    data bytea NOT NULL
+);
+CREATE TABLE fixture.fermata_server_migrations (
+    version integer NOT NULL
+);
+CREATE TABLE fixture.fermata_server_records (
+    kind text NOT NULL COLLATE pg_catalog."C",
+    id text NOT NULL COLLATE pg_catalog."C",
+    owner text COLLATE pg_catalog."C",
+    parent text COLLATE pg_catalog."C",
+    state text COLLATE pg_catalog."C",
+    holder text COLLATE pg_catalog."C",
+    created bigint NOT NULL,
+    due bigint,
+    version bigint NOT NULL,
+    data bytea NOT NULL
+);
+CREATE TABLE fixture.fermata_threads (
+    key bigint NOT NULL,
+    head bigint DEFAULT 0 NOT NULL,
+    snapshot bigint DEFAULT 0 NOT NULL,
+    expires timestamp with time zone,
+    created timestamp with time zone,
+    updated timestamp with time zone,
+    deadline timestamp with time zone,
+    id text NOT NULL COLLATE pg_catalog."C",
+    token text,
+    graph text DEFAULT ''::text NOT NULL COLLATE pg_catalog."C",
+    status text DEFAULT ''::text NOT NULL COLLATE pg_catalog."C",
+    stamp text DEFAULT ''::text NOT NULL,
+    interrupts bytea,
+    metadata jsonb DEFAULT '{}'::jsonb NOT NULL,
+    labels jsonb,
+    last_mail bigint DEFAULT 0 NOT NULL,
+    signal_bytes bigint DEFAULT 0 NOT NULL,
+    unread integer DEFAULT 0 NOT NULL,
+    signals integer DEFAULT 0 NOT NULL,
+    cancels integer DEFAULT 0 NOT NULL,
+    waits integer DEFAULT 0 NOT NULL,
+    questions integer DEFAULT 0 NOT NULL,
+    ready integer DEFAULT 0 NOT NULL,
+    mail_due bigint,
+    sees_mail boolean DEFAULT false NOT NULL
+)
+WITH (fillfactor='70');
+ALTER TABLE fixture.fermata_threads ALTER COLUMN key ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME fixture.fermata_threads_key_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE fixture.fermata_waits (
+    since bigint NOT NULL,
+    settled bigint NOT NULL,
+    until bigint,
+    ref text NOT NULL COLLATE pg_catalog."C",
+    race_ref text NOT NULL COLLATE pg_catalog."C",
+    topic_ref text COLLATE pg_catalog."C",
+    thread text NOT NULL COLLATE pg_catalog."C",
+    id text NOT NULL COLLATE pg_catalog."C",
+    race text NOT NULL,
+    topic text NOT NULL,
+    audience jsonb,
+    question bytea
+);
+CREATE TABLE fixture.river_job (
+    id bigint NOT NULL,
+    state fixture.river_job_state DEFAULT 'available'::fixture.river_job_state NOT NULL,
+    attempt smallint DEFAULT 0 NOT NULL,
+    max_attempts smallint DEFAULT 25 NOT NULL,
+    attempted_at timestamp with time zone,
+    created_at timestamp with time zone DEFAULT now() NOT NULL,
+    finalized_at timestamp with time zone,
+    scheduled_at timestamp with time zone DEFAULT now() NOT NULL,
+    priority smallint DEFAULT 1 NOT NULL,
+    args jsonb NOT NULL,
+    attempted_by text[],
+    errors jsonb[],
+    kind text NOT NULL,
+    metadata jsonb DEFAULT '{}'::jsonb NOT NULL,
+    queue text DEFAULT 'default'::text NOT NULL,
+    tags character varying(255)[] DEFAULT '{}'::character varying[] NOT NULL,
+    unique_key bytea,
+    unique_states bit(8),
+    CONSTRAINT finalized_or_finalized_at_null CHECK ((((finalized_at IS NULL) AND (state <> ALL (ARRAY['cancelled'::fixture.river_job_state, 'completed'::fixture.river_job_state, 'discarded'::fixture.river_job_state]))) OR ((finalized_at IS NOT NULL) AND (state = ANY (ARRAY['cancelled'::fixture.river_job_state, 'completed'::fixture.river_job_state, 'discarded'::fixture.river_job_state]))))),
+    CONSTRAINT kind_length CHECK (((char_length(kind) > 0) AND (char_length(kind) < 128))),
+    CONSTRAINT max_attempts_is_positive CHECK ((max_attempts > 0)),
+    CONSTRAINT priority_in_range CHECK (((priority >= 1) AND (priority <= 4))),
+    CONSTRAINT queue_length CHECK (((char_length(queue) > 0) AND (char_length(queue) < 128)))
+);
+CREATE SEQUENCE fixture.river_job_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE fixture.river_job_id_seq OWNED BY fixture.river_job.id;
+CREATE UNLOGGED TABLE fixture.river_leader (
+    elected_at timestamp with time zone NOT NULL,
+    expires_at timestamp with time zone NOT NULL,
+    leader_id text NOT NULL,
+    name text DEFAULT 'default'::text NOT NULL,
+    CONSTRAINT leader_id_length CHECK (((char_length(leader_id) > 0) AND (char_length(leader_id) < 128))),
+    CONSTRAINT name_length CHECK ((name = 'default'::text))
+);
+CREATE TABLE fixture.river_migration (
+    line text NOT NULL,
+    version bigint CONSTRAINT river_migration_version_not_null1 NOT NULL,
+    created_at timestamp with time zone DEFAULT now() CONSTRAINT river_migration_created_at_not_null1 NOT NULL,
+    CONSTRAINT line_length CHECK (((char_length(line) > 0) AND (char_length(line) < 128))),
+    CONSTRAINT version_gte_1 CHECK ((version >= 1))
+);
+CREATE TABLE fixture.river_notification (
+    id bigint NOT NULL,
+    created_at timestamp with time zone DEFAULT now() NOT NULL,
+    payload text NOT NULL,
+    topic text NOT NULL,
+    CONSTRAINT topic_length CHECK (((length(topic) > 0) AND (length(topic) < 128)))
+);
+CREATE SEQUENCE fixture.river_notification_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE fixture.river_notification_id_seq OWNED BY fixture.river_notification.id;
+CREATE TABLE fixture.river_queue (
+    name text NOT NULL,
+    created_at timestamp with time zone DEFAULT now() NOT NULL,
+    metadata jsonb DEFAULT '{}'::jsonb NOT NULL,
+    paused_at timestamp with time zone,
+    updated_at timestamp with time zone DEFAULT CURRENT_TIMESTAMP NOT NULL
+);
+ALTER TABLE ONLY fixture.river_job ALTER COLUMN id SET DEFAULT nextval('fixture.river_job_id_seq'::regclass);
+ALTER TABLE ONLY fixture.river_notification ALTER COLUMN id SET DEFAULT nextval('fixture.river_notification_id_seq'::regclass);
+INSERT INTO fixture.fermata_chunks VALUES (1, 1, 2, '\x44627e1e01777b2276223a312c2274223a2272756e222c227473223a313739383233343530383332303032322c2272756e223a7b226964223a2263353163366665322d316230392d343662352d616535362d666636326436663736643264222c2276657262223a2272756e222c226772617068223a226b657074227d7dbf017b2276223a312c2274223a2273746570222c227473223a313739383233343530383332303132302c226f7073223a5b7b2266223a227469746c65222c226f70223a22736574222c2276223a227631227d5d2c22736f75726365223a22696e707574222c226e657874223a5b7b226e6f6465223a227772697465222c226974656d223a327d2c7b226e6f6465223a227772697465222c226974656d223a317d5d2c226e6f6e6365223a223731393133326536636431633637613236346637227d');
+INSERT INTO fixture.fermata_chunks VALUES (1, 3, 5, '\xef88abfe01cc027b2276223a312c2274223a22656e64222c226174223a2231222c227473223a313739383233343530383333333839312c226f7073223a5b7b2266223a226d65737361676573222c226f70223a22757073657274222c226b223a226d31222c2276223a7b226964223a226d31222c22726f6c65223a22617373697374616e74222c2274657874223a226e756c205c753030303020f09f8ebc227d7d2c7b2266223a227365656e222c226f70223a22707574222c226b223a2231222c2276223a31383434363734343037333730393535313631357d2c7b2266223a22636f7374222c226f70223a2261646466222c2276223a302e317d2c7b2266223a227065616b222c226f70223a226d65726765222c2276223a317d5d2c226f7574636f6d65223a22646f6e65222c22746f6f6b223a3136312c2263686f7365223a5b7b226e6f6465223a2267617465227d5d7dcc027b2276223a312c2274223a22656e64222c226174223a2230222c227473223a313739383233343530383333333939312c226f7073223a5b7b2266223a226d65737361676573222c226f70223a22757073657274222c226b223a226d32222c2276223a7b226964223a226d32222c22726f6c65223a22617373697374616e74222c2274657874223a226e756c205c753030303020f09f8ebc227d7d2c7b2266223a227365656e222c226f70223a22707574222c226b223a2232222c2276223a31383434363734343037333730393535313631357d2c7b2266223a22636f7374222c226f70223a2261646466222c2276223a302e317d2c7b2266223a227065616b222c226f70223a226d65726765222c2276223a327d5d2c226f7574636f6d65223a22646f6e65222c22746f6f6b223a3331372c2263686f7365223a5b7b226e6f6465223a2267617465227d5d7d7e7b2276223a312c2274223a2273746570222c227473223a313739383233343530383333343038352c226d6572676564223a5b7b2266223a227065616b222c226f70223a227265736574222c2276223a327d5d2c226e657874223a5b7b226e6f6465223a2267617465227d2c7b226e6f6465223a22726563616c6c227d5d7d');
+INSERT INTO fixture.fermata_chunks VALUES (1, 6, 11, '\x4a0c0c4c019e017b2276223a312c2274223a2273746570222c226174223a22312f67726170683a7475726e732330222c227473223a313739383233343530383333343334302c22736f75726365223a22696e707574222c226e657874223a5b7b226e6f6465223a227475726e73227d5d2c22656e746572223a7b226772617068223a227475726e73222c2272656d656d626572223a22726563616c6c2f7475726e73227d7d81017b2276223a312c2274223a22656e64222c226174223a22312f67726170683a7475726e7323302f30222c227473223a313739383233343530383333343338372c226f7073223a5b7b2266223a22636f756e74222c226f70223a22616464222c2276223a317d5d2c226f7574636f6d65223a22646f6e65222c22746f6f6b223a387d3f7b2276223a312c2274223a2273746570222c226174223a22312f67726170683a7475726e732330222c227473223a313739383233343530383333343339357d597b2276223a312c2274223a22656e64222c226174223a22312f67726170683a7475726e732330222c227473223a313739383233343530383333343430302c226f7574636f6d65223a22646f6e65222c22746f6f6b223a36397d757b2276223a312c2274223a22656e64222c226174223a2231222c227473223a313739383233343530383333343431302c226f7073223a5b7b2266223a22636f756e74222c226f70223a227265736574222c2276223a317d5d2c226f7574636f6d65223a22646f6e65222c22746f6f6b223a3131307d657b2276223a312c2274223a22656e64222c226174223a22302f646f3a726573657276652330222c227473223a313739383233343530383334373230382c226f7574636f6d65223a22646f6e65222c22746f6f6b223a32392c2276616c7565223a747275657d');
+INSERT INTO fixture.fermata_chunks VALUES (1, 12, 13, '\xb9b6eb9e01e5017b2276223a312c2274223a2261736b222c226174223a22302f61736b3a2330233936653030666630346165373765633738373833376264636431343832643431222c227473223a313739383233343530383335333435372c227175657374696f6e223a7b226964223a223537643531363136353633363330643036366565313035373938356238383430222c2276616c7565223a22536869702076313f222c22736368656d61223a7b2274797065223a22737472696e67227d2c22646561646c696e65223a33323437323134343030303030303030302c2264656661756c74223a22227d7d86017b2276223a312c2274223a22656e64222c226174223a2230222c227473223a313739383233343530383335333537382c226f7574636f6d65223a22706175736564222c22746f6f6b223a31393431332c2277616974696e67223a5b2261736b3a2330233936653030666630346165373765633738373833376264636431343832643431225d7d');
+INSERT INTO fixture.fermata_items VALUES ('2026-12-25 21:35:07.963111+00', '2026-12-25 21:35:07.963111+00', NULL, 'usersu1', 'likes', '{"drink":"tea"}', NULL, NULL);
+INSERT INTO fixture.fermata_mail VALUES (1, 1798234508489753, 20, 13, 1, '36:22222222-2222-4222-8222-2222222222221', '36:22222222-2222-4222-8222-22222222222270660ceeda5bb475f0eda8e0f753955f', NULL, '36:22222222-2222-4222-8222-22222222222257d51616563630d066ee1057985b8840', '22222222-2222-4222-8222-222222222222', 'answer', '70660ceeda5bb475f0eda8e0f753955f', '', '57d51616563630d066ee1057985b8840', '478b074d-4881-488a-a059-96e7316cf818', '\x7b2276616c7565223a226163636570746564227d');
+INSERT INTO fixture.fermata_migrations VALUES (1);
+INSERT INTO fixture.fermata_migrations VALUES (2);
+INSERT INTO fixture.fermata_migrations VALUES (3);
+INSERT INTO fixture.fermata_migrations VALUES (4);
+INSERT INTO fixture.fermata_migrations VALUES (5);
+INSERT INTO fixture.fermata_probe VALUES (0);
+INSERT INTO fixture.fermata_runner_migrations VALUES (1);
+INSERT INTO fixture.fermata_runs VALUES (1798234508148011, 1798234508406344, 0, true, true, false, 'c51c6fe2-1b09-46b5-ae56-ff62d6f76d2d', '22222222-2222-4222-8222-222222222222', 'kept', '', '', 'succeeded', '', '\x7b226469616c656374223a22736572766572222c2261776169746564223a747275652c2261735f6f66223a22323032362d31322d32355432313a33353a30382e3132323738333032315a222c226275696c64223a2235363463323538643064313137383333222c226163636570746564223a747275652c22617474656d7074223a312c22636c61696d223a383932323834343436353131393831393539392c226a6f62223a312c226f7574636f6d65223a7b22737461747573223a22737563636565646564222c22636865636b706f696e74223a352c22706175736564223a747275652c2264657461696c223a7b22696e7465727275707473223a5b7b226964223a223537643531363136353633363330643036366565313035373938356238383430222c2276616c7565223a22536869702076313f222c22726573706f6e73655f736368656d61223a7b2274797065223a22737472696e67227d2c2270617468223a5b2267617465225d2c226e73223a5b22676174653a6564323066366466646137396532366236346330663962323439376431616138225d2c22646561646c696e65223a22323939392d30312d30315430303a30303a30305a222c2264656661756c74223a22227d5d7d7d7d', '\x7b2272657175657374223a7b22617373697374616e745f6964223a2231313131313131312d313131312d343131312d383131312d313131313131313131313131222c22696e707574223a7b227469746c65223a227631227d2c226d756c74697461736b5f7374726174656779223a22656e7175657565227d2c2263616c6c6572223a7b2261646d696e223a747275657d7d');
+INSERT INTO fixture.fermata_runs VALUES (1798234508451592, 1798234508576110, 1798234510451592, false, false, false, '478b074d-4881-488a-a059-96e7316cf818', '22222222-2222-4222-8222-222222222222', 'kept', '', '', 'delayed', '', '\x7b226469616c656374223a22736572766572222c226c6f67676564223a747275652c2261735f6f66223a22323032362d31322d32355432313a33353a30382e34323230333134375a222c226275696c64223a2235363463323538643064313137383333222c2264656c6976657279223a227265736572766564222c226163636570746564223a747275657d', '\x7b2272657175657374223a7b22617373697374616e745f6964223a2231313131313131312d313131312d343131312d383131312d313131313131313131313131222c22636f6d6d616e64223a7b22726573756d65223a7b223537643531363136353633363330643036366565313035373938356238383430223a226163636570746564227d7d2c2273747265616d5f6d6f6465223a5b2276616c756573225d2c226d756c74697461736b5f7374726174656779223a22656e7175657565222c2261667465725f7365636f6e6473223a327d2c2263616c6c6572223a7b2261646d696e223a747275657d7d');
+INSERT INTO fixture.fermata_server_migrations VALUES (1);
+INSERT INTO fixture.fermata_server_migrations VALUES (2);
+INSERT INTO fixture.fermata_server_records VALUES ('assistant', '77521283-5dae-5b67-ac50-d0984de133bb', NULL, NULL, 'built-in', NULL, 1798234507820467, NULL, 2501808991643699171, '\x7b2263757272656e74223a7b22617373697374616e745f6964223a2237373532313238332d356461652d356236372d616335302d643039383464653133336262222c2267726170685f6964223a226b657074222c226e616d65223a226b657074222c226465736372697074696f6e223a6e756c6c2c2276657273696f6e223a312c22636f6e666967223a7b7d2c22636f6e74657874223a7b7d2c226d65746164617461223a7b22637265617465645f6279223a2273797374656d227d2c22637265617465645f6174223a22323032362d31322d32355432313a33353a30372e3832303436373737315a222c22757064617465645f6174223a22323032362d31322d32355432313a33353a30372e3832303436373737315a227d2c2276657273696f6e73223a312c226275696c745f696e223a747275657d');
+INSERT INTO fixture.fermata_server_records VALUES ('assistant_version', '77521283-5dae-5b67-ac50-d0984de133bb/1', NULL, '77521283-5dae-5b67-ac50-d0984de133bb', NULL, NULL, 1798234507820467, NULL, 1558478626052966809, '\x7b22617373697374616e74223a7b22617373697374616e745f6964223a2237373532313238332d356461652d356236372d616335302d643039383464653133336262222c2267726170685f6964223a226b657074222c226e616d65223a226b657074222c226465736372697074696f6e223a6e756c6c2c2276657273696f6e223a312c22636f6e666967223a7b7d2c22636f6e74657874223a7b7d2c226d65746164617461223a7b22637265617465645f6279223a2273797374656d227d2c22637265617465645f6174223a22323032362d31322d32355432313a33353a30372e3832303436373737315a222c22757064617465645f6174223a22323032362d31322d32355432313a33353a30372e3832303436373737315a227d7d');
+INSERT INTO fixture.fermata_server_records VALUES ('assistant_version', '11111111-1111-4111-8111-111111111111/1', NULL, '11111111-1111-4111-8111-111111111111', NULL, NULL, 1798234507869590, NULL, 1412348212951716541, '\x7b22617373697374616e74223a7b22617373697374616e745f6964223a2231313131313131312d313131312d343131312d383131312d313131313131313131313131222c2267726170685f6964223a226b657074222c226e616d65223a226669727374222c226465736372697074696f6e223a6e756c6c2c2276657273696f6e223a312c22636f6e666967223a7b7d2c22636f6e74657874223a7b7d2c226d65746164617461223a7b7d2c22637265617465645f6174223a22323032362d31322d32355432313a33353a30372e3836393539303435385a222c22757064617465645f6174223a22323032362d31322d32355432313a33353a30372e3836393539303435385a227d7d');
+INSERT INTO fixture.fermata_server_records VALUES ('assistant', '11111111-1111-4111-8111-111111111111', NULL, NULL, NULL, NULL, 1798234507869590, NULL, 5189907471981309249, '\x7b2263757272656e74223a7b22617373697374616e745f6964223a2231313131313131312d313131312d343131312d383131312d313131313131313131313131222c2267726170685f6964223a226b657074222c226e616d65223a227365636f6e64222c226465736372697074696f6e223a6e756c6c2c2276657273696f6e223a322c22636f6e666967223a7b7d2c22636f6e74657874223a7b7d2c226d65746164617461223a7b7d2c22637265617465645f6174223a22323032362d31322d32355432313a33353a30372e3836393539303435385a222c22757064617465645f6174223a22323032362d31322d32355432313a33353a30372e3932333439303832385a227d2c2276657273696f6e73223a327d');
+INSERT INTO fixture.fermata_server_records VALUES ('assistant_version', '11111111-1111-4111-8111-111111111111/2', NULL, '11111111-1111-4111-8111-111111111111', NULL, NULL, 1798234507923490, NULL, 1143903568181495881, '\x7b22617373697374616e74223a7b22617373697374616e745f6964223a2231313131313131312d313131312d343131312d383131312d313131313131313131313131222c2267726170685f6964223a226b657074222c226e616d65223a227365636f6e64222c226465736372697074696f6e223a6e756c6c2c2276657273696f6e223a322c22636f6e666967223a7b7d2c22636f6e74657874223a7b7d2c226d65746164617461223a7b7d2c22637265617465645f6174223a22323032362d31322d32355432313a33353a30372e3836393539303435385a222c22757064617465645f6174223a22323032362d31322d32355432313a33353a30372e3932333439303832385a227d7d');
+INSERT INTO fixture.fermata_server_records VALUES ('cron', 'dbbb7303-6093-460c-967e-b3edf3386334', NULL, NULL, NULL, '77521283-5dae-5b67-ac50-d0984de133bb', 1798234507971908, 1835395200000000, 3294976934008920047, '\x7b2263726f6e223a7b2263726f6e5f6964223a2264626262373330332d363039332d343630632d393637652d623365646633333836333334222c22617373697374616e745f6964223a2237373532313238332d356461652d356236372d616335302d643039383464653133336262222c227468726561645f6964223a6e756c6c2c227363686564756c65223a223020302032392032202a222c2274696d657a6f6e65223a6e756c6c2c22656e61626c6564223a747275652c227061796c6f6164223a7b22617373697374616e745f6964223a226b657074222c22696e707574223a7b227469746c65223a226c656170227d7d2c226d65746164617461223a7b7d2c22656e645f74696d65223a6e756c6c2c226e6578745f72756e5f64617465223a22323032382d30322d32395430303a30303a30305a222c22637265617465645f6174223a22323032362d31322d32355432313a33353a30372e3937313930383039355a222c22757064617465645f6174223a22323032362d31322d32355432313a33353a30372e3938313035303433385a227d2c2263616c6c6572223a7b2261646d696e223a747275657d7d');
+INSERT INTO fixture.fermata_server_records VALUES ('expiry', '22222222-2222-4222-8222-222222222222', NULL, NULL, NULL, NULL, 4798234508096168, 4798234508096168, 7139861938116132891, '\x7b22746872656164223a2232323232323232322d323232322d343232322d383232322d323232323232323232323232222c2274746c223a333030303030303030303030303030303030302c2263726561746564223a22323032362d31322d32355432313a33353a30382e3035393231345a222c22647565223a22323132322d30312d31395430323a35353a30382e3039363136383630345a227d');
+INSERT INTO fixture.fermata_threads OVERRIDING SYSTEM VALUE VALUES (1, 13, 1, NULL, '2026-12-25 21:35:08.059214+00', '2026-12-25 21:35:08.359563+00', '2999-01-01 00:00:00+00', '22222222-2222-4222-8222-222222222222', NULL, 'kept', 'paused', 'm83ed4f74405c88ec', NULL, '{"graph_id": "\"kept\"", "assistant_id": "\"11111111-1111-4111-8111-111111111111\""}', '{"graph_id": "KnNItrl13RcO7vt1ZCT/bg", "assistant_id": "n79Zefpa6FMvPt+W/RTZJA"}', 1, 0, 1, 0, 0, 1, 0, 0, NULL, true);
+INSERT INTO fixture.fermata_waits VALUES (0, 1, 32472144000000000, '36:22222222-2222-4222-8222-22222222222257d51616563630d066ee1057985b8840', '36:22222222-2222-4222-8222-22222222222257d51616563630d066ee1057985b8840', NULL, '22222222-2222-4222-8222-222222222222', '57d51616563630d066ee1057985b8840', '57d51616563630d066ee1057985b8840', '', NULL, '\x7b226964223a223537643531363136353633363330643036366565313035373938356238383430222c2276616c7565223a22536869702076313f222c22736368656d61223a7b2274797065223a22737472696e67227d2c22646561646c696e65223a33323437323134343030303030303030302c2264656661756c74223a22222c2270617468223a5b7b226e6f6465223a2267617465222c227461736b223a226564323066366466646137396532366236346330663962323439376431616138227d5d2c226f72646572223a22303030303030202030303030303061736b2030227d');
+INSERT INTO fixture.river_job VALUES (1, 'completed', 1, 25, '2026-12-25 21:35:08.26274+00', '2026-12-25 21:35:08.153998+00', '2026-12-25 21:35:08.419643+00', '2026-12-25 21:35:08.153998+00', 1, '{"run": "c51c6fe2-1b09-46b5-ae56-ff62d6f76d2d", "graph": "kept", "thread": "22222222-2222-4222-8222-222222222222"}', '{vm_2026_12_25T21_35_07_235974}', NULL, 'fermata_run', '{}', 'fermata_79f076abdd19a752', '{}', NULL, NULL);
+INSERT INTO fixture.river_migration VALUES ('main', 1, '2026-12-25 21:35:07.333157+00');
+INSERT INTO fixture.river_migration VALUES ('main', 2, '2026-12-25 21:35:07.352832+00');
+INSERT INTO fixture.river_migration VALUES ('main', 3, '2026-12-25 21:35:07.413311+00');
+INSERT INTO fixture.river_migration VALUES ('main', 4, '2026-12-25 21:35:07.459862+00');
+INSERT INTO fixture.river_migration VALUES ('main', 5, '2026-12-25 21:35:07.504716+00');
+INSERT INTO fixture.river_migration VALUES ('main', 6, '2026-12-25 21:35:07.58526+00');
+INSERT INTO fixture.river_migration VALUES ('main', 7, '2026-12-25 21:35:07.610261+00');
+INSERT INTO fixture.river_migration VALUES ('main', 8, '2026-12-25 21:35:07.677363+00');
+INSERT INTO fixture.river_queue VALUES ('fermata_build_564c258d0d117833', '2026-12-25 21:35:07.850061+00', '{}', NULL, '2026-12-25 21:35:07.850061+00');
+INSERT INTO fixture.river_queue VALUES ('fermata_79f076abdd19a752', '2026-12-25 21:35:07.858774+00', '{}', NULL, '2026-12-25 21:35:07.858774+00');
+INSERT INTO fixture.river_queue VALUES ('fermata_e3b0c44298fc1c14', '2026-12-25 21:35:07.864759+00', '{}', NULL, '2026-12-25 21:35:07.864759+00');
+SELECT pg_catalog.setval('fixture.fermata_threads_key_seq', 4, true);
+SELECT pg_catalog.setval('fixture.river_job_id_seq', 1, true);
+SELECT pg_catalog.setval('fixture.river_notification_id_seq', 1, false);
+ALTER TABLE ONLY fixture.fermata_chunks
+    ADD CONSTRAINT fermata_chunks_pkey PRIMARY KEY (thread, last_seq);
+ALTER TABLE ONLY fixture.fermata_items
+    ADD CONSTRAINT fermata_items_pkey PRIMARY KEY (path, key);
+ALTER TABLE ONLY fixture.fermata_keys
+    ADD CONSTRAINT fermata_keys_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY fixture.fermata_mail
+    ADD CONSTRAINT fermata_mail_pkey PRIMARY KEY (ref);
+ALTER TABLE ONLY fixture.fermata_migrations
+    ADD CONSTRAINT fermata_migrations_pkey PRIMARY KEY (version);
+ALTER TABLE ONLY fixture.fermata_run_events
+    ADD CONSTRAINT fermata_run_events_pkey PRIMARY KEY (run, last_id);
+ALTER TABLE ONLY fixture.fermata_runner_migrations
+    ADD CONSTRAINT fermata_runner_migrations_pkey PRIMARY KEY (version);
+ALTER TABLE ONLY fixture.fermata_runs
+    ADD CONSTRAINT fermata_runs_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY fixture.fermata_server_events
+    ADD CONSTRAINT fermata_server_events_pkey PRIMARY KEY (run, id);
+ALTER TABLE ONLY fixture.fermata_server_migrations
+    ADD CONSTRAINT fermata_server_migrations_pkey PRIMARY KEY (version);
+ALTER TABLE ONLY fixture.fermata_server_records
+    ADD CONSTRAINT fermata_server_records_pkey PRIMARY KEY (kind, id);
+ALTER TABLE ONLY fixture.fermata_threads
+    ADD CONSTRAINT fermata_threads_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY fixture.fermata_waits
+    ADD CONSTRAINT fermata_waits_pkey PRIMARY KEY (ref);
+ALTER TABLE ONLY fixture.river_job
+    ADD CONSTRAINT river_job_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY fixture.river_leader
+    ADD CONSTRAINT river_leader_pkey PRIMARY KEY (name);
+ALTER TABLE ONLY fixture.river_migration
+    ADD CONSTRAINT river_migration_pkey1 PRIMARY KEY (line, version);
+ALTER TABLE ONLY fixture.river_notification
+    ADD CONSTRAINT river_notification_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY fixture.river_queue
+    ADD CONSTRAINT river_queue_pkey PRIMARY KEY (name);
+CREATE INDEX fermata_items_expires_idx ON fixture.fermata_items USING btree (expires) WHERE (expires IS NOT NULL);
+CREATE INDEX fermata_items_updated_path_key_idx ON fixture.fermata_items USING btree (updated DESC, path, key);
+CREATE UNIQUE INDEX fermata_mail_key_ref_idx ON fixture.fermata_mail USING btree (key_ref) WHERE (key_ref IS NOT NULL);
+CREATE INDEX fermata_mail_thread_state_seq_idx ON fixture.fermata_mail USING btree (thread, state, seq) WHERE (thread <> ''::text);
+CREATE INDEX fermata_mail_topic_ref_seq_idx ON fixture.fermata_mail USING btree (topic_ref, seq) WHERE ((state = 0) AND (topic_ref IS NOT NULL));
+CREATE INDEX fermata_mail_wait_ref_idx ON fixture.fermata_mail USING btree (wait_ref) WHERE (wait_ref IS NOT NULL);
+CREATE INDEX fermata_runs_due ON fixture.fermata_runs USING btree (ended, due) WHERE (due <> 0);
+CREATE INDEX fermata_runs_gate ON fixture.fermata_runs USING btree (gate, created) WHERE (gate <> ''::text);
+CREATE INDEX fermata_runs_key ON fixture.fermata_runs USING btree (limit_key, state) WHERE ((NOT ended) AND (limit_key <> ''::text));
+CREATE INDEX fermata_runs_lane ON fixture.fermata_runs USING btree (thread) WHERE (NOT ended);
+CREATE INDEX fermata_runs_state ON fixture.fermata_runs USING btree (state, owner) WHERE (NOT ended);
+CREATE INDEX fermata_runs_thread ON fixture.fermata_runs USING btree (thread, created);
+CREATE INDEX fermata_server_records_due ON fixture.fermata_server_records USING btree (kind, due) WHERE (due IS NOT NULL);
+CREATE INDEX fermata_server_records_holder ON fixture.fermata_server_records USING btree (kind, holder, state) WHERE (holder IS NOT NULL);
+CREATE INDEX fermata_server_records_owner ON fixture.fermata_server_records USING btree (kind, owner, created) WHERE (owner IS NOT NULL);
+CREATE INDEX fermata_server_records_parent ON fixture.fermata_server_records USING btree (kind, parent, created) WHERE (parent IS NOT NULL);
+CREATE INDEX fermata_server_records_state ON fixture.fermata_server_records USING btree (kind, state) WHERE (state IS NOT NULL);
+CREATE INDEX fermata_threads_created_id_idx ON fixture.fermata_threads USING btree (created, id DESC);
+CREATE INDEX fermata_threads_deadline_idx ON fixture.fermata_threads USING btree (deadline) WHERE ((interrupts IS NOT NULL) OR (deadline IS NOT NULL));
+CREATE INDEX fermata_threads_labels_idx ON fixture.fermata_threads USING gin (labels jsonb_path_ops) WHERE (labels IS NOT NULL);
+CREATE INDEX fermata_threads_mail_due_idx ON fixture.fermata_threads USING btree (mail_due) WHERE ((questions > 0) OR (mail_due IS NOT NULL));
+CREATE INDEX fermata_threads_status_graph_idx ON fixture.fermata_threads USING btree (status, graph);
+CREATE INDEX fermata_threads_updated_id_idx ON fixture.fermata_threads USING btree (updated, id DESC);
+CREATE INDEX fermata_waits_audience_idx ON fixture.fermata_waits USING gin (audience) WITH (fastupdate=off) WHERE ((settled = 0) AND (audience IS NOT NULL));
+CREATE INDEX fermata_waits_race_ref_idx ON fixture.fermata_waits USING btree (race_ref);
+CREATE INDEX fermata_waits_thread_settled_until_idx ON fixture.fermata_waits USING btree (thread, settled, until) WHERE (thread <> ''::text);
+CREATE INDEX fermata_waits_topic_ref_since_id_idx ON fixture.fermata_waits USING btree (topic_ref, since, id) WHERE ((settled = 0) AND (topic_ref IS NOT NULL));
+CREATE INDEX river_job_args_index ON fixture.river_job USING gin (args);
+CREATE INDEX river_job_kind ON fixture.river_job USING btree (kind);
+CREATE INDEX river_job_metadata_index ON fixture.river_job USING gin (metadata);
+CREATE INDEX river_job_prioritized_fetching_index ON fixture.river_job USING btree (state, queue, priority, scheduled_at, id);
+CREATE INDEX river_job_state_and_finalized_at_index ON fixture.river_job USING btree (state, finalized_at) WHERE (finalized_at IS NOT NULL);
+CREATE UNIQUE INDEX river_job_unique_idx ON fixture.river_job USING btree (unique_key) WHERE ((unique_key IS NOT NULL) AND (unique_states IS NOT NULL) AND fixture.river_job_state_in_bitmask(unique_states, state));
+CREATE INDEX river_notification_created_at_idx ON fixture.river_notification USING btree (created_at);
+CREATE INDEX river_notification_topic_id_idx ON fixture.river_notification USING btree (topic, id);
+CREATE TRIGGER fermata_delete_records AFTER DELETE ON fixture.fermata_threads REFERENCING OLD TABLE AS deleted FOR EACH STATEMENT EXECUTE FUNCTION fixture.fermata_delete_records();
+CREATE TRIGGER fermata_delete_runs AFTER DELETE ON fixture.fermata_threads REFERENCING OLD TABLE AS deleted FOR EACH STATEMENT EXECUTE FUNCTION fixture.fermata_delete_runs();
