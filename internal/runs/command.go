@@ -46,6 +46,7 @@ type Command struct {
 	Concurrency int                `json:"concurrency,omitempty"`
 	BreakBefore []string           `json:"break_before,omitzero"`
 	BreakAfter  []string           `json:"break_after,omitzero"`
+	Reuse       fermata.Reuse      `json:"reuse,omitempty"`
 	Abandon     bool               `json:"abandon,omitempty"`
 	Metadata    store.Metadata     `json:"metadata,omitempty"`
 }
@@ -66,7 +67,7 @@ type Snapshot = fermata.Snapshot[fermata.Values]
 // observe is nil, it is given every event.
 func (a *Attempt) Do(ctx context.Context, command Command, observe func(fermata.Event)) (Snapshot, error) {
 	thread := a.thread().With(fermata.Options{
-		Durability: command.Durability, StepLimit: command.StepLimit, Concurrency: command.Concurrency,
+		Durability: command.Durability, StepLimit: command.StepLimit, Concurrency: command.Concurrency, Reuse: command.Reuse,
 		BreakBefore: command.BreakBefore, BreakAfter: command.BreakAfter, Abandon: command.Abandon, Metadata: command.Metadata,
 	})
 	d := driver{attempt: a, thread: thread, observe: observe}

@@ -223,6 +223,10 @@ type Action struct {
 	// Item is what was sent to a worker, and Arguments the text that a model gave a tool.
 	Item      json.RawMessage `json:"item,omitempty"`
 	Arguments string          `json:"arguments,omitempty"`
+	// Input is all that it was given, such as a model's request. That can be large, so it
+	// comes only to those who ask for the action by its ID.
+	HasInput bool            `json:"has_input,omitempty"`
+	Input    json.RawMessage `json:"input,omitempty"`
 	// Value is a call's result, a question as it opens, or its answer.
 	Value  json.RawMessage `json:"value,omitempty"`
 	Writes []Write         `json:"writes,omitempty"`

@@ -60,8 +60,10 @@ type RunCreate struct {
 	CheckpointID string      `json:"checkpoint_id,omitempty"`
 	// Branch, which only Fermata knows, starts a new branch even at the newest
 	// checkpoint, where the run would otherwise carry on.
-	Branch bool  `json:"branch,omitempty"`
-	Call   *Call `json:"fermata_call,omitempty"`
+	Branch bool `json:"branch,omitempty"`
+	// Reuse, likewise, is what a new branch takes from the old: "results" or "answers".
+	Reuse string `json:"reuse,omitempty"`
+	Call  *Call  `json:"fermata_call,omitempty"`
 
 	StreamMode      List[string] `json:"stream_mode,omitempty"`
 	StreamSubgraphs bool         `json:"stream_subgraphs,omitempty"`

@@ -23,6 +23,7 @@ type VerbRequest struct {
 	Checkpoint int64 `json:"checkpoint,omitempty"`
 
 	// These are as in fermata.Options.
+	Reuse       string       `json:"reuse,omitempty"`
 	Abandon     bool         `json:"abandon,omitempty"`
 	Durability  string       `json:"durability,omitempty"`
 	StepLimit   int          `json:"step_limit,omitempty"`

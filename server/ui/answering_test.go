@@ -1,6 +1,7 @@
 package ui_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/fermata/fermata/agent"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/internal/wire/native"
+	"github.com/fermata/fermata/server"
 )
 
 var answering = []visit{
@@ -21,6 +23,7 @@ var answering = []visit{
 	{name: "a late answer names the default", run: lateAnswer},
 	{name: "many pending answers hold no connection, and outlast a reload", run: pendingAnswers, setup: setup{replicas: true}},
 	{name: "an action whose reply is lost happens once", run: lostReplies, setup: setup{replicas: true}},
+	{name: "an approver answers on a phone, and sees nothing else", run: approver, setup: setup{replicas: true, adjust: withRoles}},
 }
 
 func pay(euros int) string { return card(fmt.Sprintf("Pay €%d,", euros)) }
@@ -84,7 +87,7 @@ func lateAnswer(p *page) {
 	// Until it posts, the page is shown the inbox as it was, however long it takes to load.
 	stale := wire.InboxPage{Total: 1, Entries: []wire.InboxEntry{native.Describe(must(p.store.Get(p.t.Context(), "t")))}}
 	stale.Entries[0].Questions = []wire.Question{native.QuestionOf(paused.Interrupts[0])}
-	p.through(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+	p.through(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.Method == http.MethodPost {
 			p.mendNetwork()
 		}
@@ -92,7 +95,7 @@ func lateAnswer(p *page) {
 			_, _ = w.Write(wire.Raw(stale))
 			return
 		}
-		server.ServeHTTP(w, r)
+		next.ServeHTTP(w, r)
 	})
 	p.visit("inbox")
 	time.Sleep(time.Until(paused.Interrupts[0].Deadline))
@@ -159,4 +162,61 @@ func lostReplies(p *page) {
 	p.click(button("Approve"))
 	p.sees(pay(40)+text("Your answer was accepted"), `//*[@role='log'][count(*[contains(., 'refund 40')])=1]`)
 	p.did("charge", "charge", "refund 40")
+}
+
+// withRoles takes a key for a caller's name. Fay is in finance.
+func withRoles(config *server.Config) {
+	config.Guarded = map[string][]string{"payouts": {"purpose"}}
+	config.Authenticate = func(r *http.Request) (server.Caller, error) {
+		caller := server.Caller{ID: r.Header.Get("X-Api-Key")}
+		switch caller.ID {
+		case "":
+			return caller, errors.New("no key")
+		case "fay":
+			caller.Roles = []string{"finance"}
+		}
+		return caller, nil
+	}
+}
+
+func approver(p *page) {
+	const secret = "a private matter"
+	signIn := func(name string) {
+		p.fill(`//input[@type='password']`, name+kb.Enter)
+		p.sees(anchor("Inbox"))
+	}
+	signOut := func() { p.click(`//button[@aria-label='Sign out']`) }
+	p.visit("graphs/payouts")
+	signIn("cal")
+	p.fill(control("Purpose"), secret)
+	p.lacks(text("Other fields"))
+	p.fill(control("Thread ID"), "claim")
+	p.submit()
+	p.sees(card("Pay out?")+text("This is for someone in finance to answer"), panel("State")+text(secret))
+	p.lacks(button("Yes") + "|" + button("Edit…"))
+	signOut()
+
+	p.resize(390, 700)
+	signIn("fay")
+	replies := p.record()
+	p.reload()
+	p.sees(text("Not found"))
+	p.click(anchor("Threads"))
+	p.sees(text("No threads yet"))
+	p.click(anchor("Inbox"))
+	p.inView(card("from cal") + button("Yes"))
+	p.lacks(card("Pay out?") + "//a")
+	p.script("//html", `e => e.scrollWidth <= innerWidth`)
+	p.clickAt(p.pointAt(button("Yes")))
+	p.sees(text("Your answer is stored"), button("Clear those that are settled"))
+	if seen := replies(); strings.Contains(seen, secret) || !strings.Contains(seen, "Pay out?") {
+		p.t.Errorf("the approver was sent: %s", seen)
+	}
+	p.mendNetwork()
+	signOut()
+
+	signIn("cal")
+	p.lacks(card("Pay out?")) // the last person's cards went with their key
+	p.visit("threads/claim/decisions")
+	p.sees(card("Pay out?")+text("Answered Yes by fay"), status("Done"))
 }

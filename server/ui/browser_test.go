@@ -22,7 +22,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestInChromium(t *testing.T) {
 	chromium := browser.Start(t)
-	for _, test := range slices.Concat(basics, answering, typing, travelling, reading) {
+	for _, test := range slices.Concat(basics, answering, typing, travelling, reading, waiting) {
 		t.Run(test.name, func(t *testing.T) { test.run(open(chromium, t, test.setup)) })
 	}
 }

@@ -164,6 +164,7 @@ func counting() *fermata.Graph[counter] {
 }
 
 func graphs(t *testing.T, w *world) []fermata.AnyGraph {
+	reminder := reminders()
 	return []fermata.AnyGraph{
 		must(deploygate.New(must(deploygate.Open(t.TempDir())), deploygate.Scripted())),
 		must(shapes.New(nil)),
@@ -177,5 +178,8 @@ func graphs(t *testing.T, w *world) []fermata.AnyGraph {
 		shop(w),
 		batches(),
 		booking(),
+		payouts(),
+		reminder,
+		invoices(w, reminder),
 	}
 }

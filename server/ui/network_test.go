@@ -1,8 +1,10 @@
 package ui_test
 
 import (
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -69,4 +71,27 @@ func (p *page) countStreams() *atomic.Int64 {
 		server.ServeHTTP(w, r)
 	})
 	return &streams
+}
+
+// record returns a function that gives all that the API has replied from now on.
+func (p *page) record() (replies func() string) {
+	var mu sync.Mutex
+	var all strings.Builder
+	p.through(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		reply := httptest.NewRecorder()
+		server.ServeHTTP(reply, r)
+		if !strings.Contains(r.URL.Path, "/ui") {
+			mu.Lock()
+			all.Write(reply.Body.Bytes())
+			mu.Unlock()
+		}
+		maps.Copy(w.Header(), reply.Header())
+		w.WriteHeader(reply.Code)
+		_, _ = reply.Body.WriteTo(w)
+	})
+	return func() string {
+		mu.Lock()
+		defer mu.Unlock()
+		return all.String()
+	}
 }

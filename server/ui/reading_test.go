@@ -39,6 +39,8 @@ func agentStory(p *page) {
 	p.click(row(1, "refund", "Error", "the card has expired"))
 	p.sees(part("Arguments")+text("7"), part("Error")+text("the card has expired"))
 	p.click(row(1, "model", "the card has expired"))
+	prompt := part("Prompt")
+	p.sees(prompt+text("You handle refunds."), prompt+text("refund 10 7"), prompt+text("Paid."), prompt+text("1 tool: refund"))
 	p.sees(part("Reply") + text("the card has expired"))
 	p.lacks(row(1, "policy"))
 	p.click(`//label[contains(., 'internal calls')]/input`)

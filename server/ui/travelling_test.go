@@ -1,10 +1,14 @@
 package ui_test
 
-import "github.com/fermata/fermata"
+import (
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/agent"
+)
 
 var travelling = []visit{
 	{name: "an edit says where it does not reach, and a branch what runs again", run: branchWarnings},
 	{name: "a fork starts from what was stored", run: forkInMidStep},
+	{name: "a rerun is previewed, and pays only for what changed", run: rerun},
 }
 
 func branchWarnings(p *page) {
@@ -41,4 +45,23 @@ func forkInMidStep(p *page) {
 	p.submit()
 	p.lacks("//dialog")
 	p.holds("halfway", "t", "log", `["first","mine","noted "]`)
+}
+
+func rerun(p *page) {
+	paused := p.run("refunds", "t", saying("refund 10"))
+	must(p.thread("refunds", "t").Resume(p.t.Context(), fermata.Answers{paused.Interrupts[0].ID: agent.Approve()}))
+	p.visit("threads/t/history")
+	p.click(row(1, "Before model", "Input"))
+	p.sees(`//h2[contains(., 'Before model')]`)
+	p.click(button("Fork…"))
+	p.click(`//label[.='Results and answers']/input`)
+	p.sees(`//div[dt='Reused']/dd[contains(., 'tools')]`, `//div[dt='Runs again']/dd[.='Nothing']`)
+	p.fill(control("Text"), "refund 20")
+	p.sees(`//div[dt='Runs again']/dd[.='model']`, `//div[dt='May run again']/dd[contains(., 'tools')]`)
+
+	p.click(button("Discard"))
+	p.click(button("Fork and run"))
+	p.lacks("//dialog")
+	p.sees(row(1, "Finished", "Old branch"), row(1, "Finished", "Current"), status("Done"))
+	p.did("refund 10")
 }

@@ -164,3 +164,11 @@ func booking() *fermata.Graph[seats] {
 		return err
 	}))
 }
+
+// payouts asks finance, and tells them nothing of its state.
+func payouts() *fermata.Graph[claim] {
+	return must(fermata.Workflow("payouts", func(ctx context.Context, s *claim) (err error) {
+		s.Verdict.Approved, err = fermata.AskWith(ctx, "Pay out?", fermata.AskOptions[bool]{Audience: []string{"finance"}})
+		return err
+	}))
+}

@@ -97,8 +97,16 @@ func ActionOf(a fermata.Action) wire.Action {
 	return wire.Action{
 		ID: journal.Hash(a.Address), RunID: a.RunID, By: a.By, Kind: string(a.Kind), Name: a.Name, Path: pathOf(a.Path), Step: a.Step,
 		Address: a.Address, Parent: a.Parent, Key: a.Key, Attempt: a.Attempt, Outcome: string(a.Outcome), Error: a.Error,
-		Start: a.Start, End: a.End, Item: a.Item, Value: a.Value, Writes: WritesOf(a.Writes), Notes: a.Notes, Usage: usageOf(a),
+		Start: a.Start, End: a.End, Item: a.Item, HasInput: a.Input != nil, Value: a.Value, Writes: WritesOf(a.Writes), Notes: a.Notes, Usage: usageOf(a),
 	}
+}
+
+// PreviewOf converts the preview of a branch.
+func PreviewOf(p fermata.Preview) wire.Preview {
+	planned := func(call fermata.PlannedCall) wire.PlannedCall {
+		return wire.PlannedCall{Path: pathOf(call.Path), Kind: string(call.Kind), Name: call.Name}
+	}
+	return wire.Preview{Reused: convert(p.Reused, planned), Runs: convert(p.Runs, planned), MayRun: convert(p.MayRun, planned)}
 }
 
 // TopologyOf converts the shape of a graph.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/internal/wire/genai"
 )
@@ -14,6 +15,8 @@ type TraceQuery struct {
 	// RunID and Outcome, if set, leave out the actions that have another.
 	RunID   string
 	Outcome fermata.Outcome
+	// Action, if set, keeps only the attempts at the action with this ID, and adds their inputs.
+	Action string
 	// A Limit of zero means all.
 	Offset, Limit int
 	// Sources says where in the program each panic was.
@@ -25,7 +28,8 @@ func (q TraceQuery) matches(a fermata.Action) bool {
 	if isToolError(a) {
 		outcome = fermata.OutcomeFailed
 	}
-	return (q.RunID == "" || a.RunID == q.RunID) && (q.Outcome == "" || outcome == q.Outcome)
+	return (q.RunID == "" || a.RunID == q.RunID) && (q.Outcome == "" || outcome == q.Outcome) &&
+		(q.Action == "" || journal.Hash(a.Address) == q.Action)
 }
 
 // Trace returns a page of a thread's actions. It reads the whole journal, for the totals.
@@ -51,6 +55,11 @@ func Trace(ctx context.Context, r *Reader, q TraceQuery) (page wire.TracePage, e
 			shown.PassedOn, shown.Arguments = passedOn, calls.argumentsOf(action)
 			if q.Sources {
 				shown.Panic = sourceOfPanic(action.Error)
+			}
+			if q.Action != "" && action.Input != nil {
+				if shown.Input, err = action.Input.MarshalJSON(); err != nil {
+					return wire.TracePage{}, err
+				}
 			}
 			page.Actions = append(page.Actions, shown)
 		}

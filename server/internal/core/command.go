@@ -21,7 +21,7 @@ func (v View) commandOf(ctx context.Context, graph *Graph, run *queue.Run) (runs
 		return runs.Command{}, err
 	}
 	c := runs.Command{
-		Durability: options.Durability, StepLimit: options.StepLimit, Concurrency: options.Concurrency,
+		Durability: options.Durability, StepLimit: options.StepLimit, Concurrency: options.Concurrency, Reuse: options.Reuse,
 		BreakBefore: options.BreakBefore, BreakAfter: options.BreakAfter, Abandon: !run.KeepUnfinished,
 	}
 	from, err := v.startOf(ctx, r.Checkpoint)

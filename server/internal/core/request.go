@@ -97,6 +97,10 @@ func TargetsOf(command wire.Command) (nodes []string, err error) {
 func optionsOf(r wire.RunCreate) (fermata.Options, error) {
 	options := fermata.Options{
 		Durability: fermata.Durability(r.Durability), BreakBefore: r.InterruptBefore, BreakAfter: r.InterruptAfter,
+		Reuse: fermata.Reuse(r.Reuse),
+	}
+	if err := OneOf("reuse", r.Reuse, string(fermata.ReuseResults), string(fermata.ReuseAnswers)); err != nil {
+		return options, err
 	}
 	if r.Durability == "" && r.CheckpointDuring != nil && !*r.CheckpointDuring {
 		options.Durability = fermata.Exit

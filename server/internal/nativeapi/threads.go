@@ -26,7 +26,8 @@ func (api *API) readRoutes() []web.Route {
 		web.JSONRoute(thread+"/history", "List checkpoints without their states", api.listMoments).
 			WithQuery("before", "limit", "all_branches", "subgraphs"),
 		web.JSONRoute(thread+"/diff", "Compare the states of two checkpoints", api.getDiff).WithQuery("from", "to"),
-		web.JSONRoute(thread+"/trace", "List every attempt at a task or a call", api.listActions).WithQuery("run_id", "outcome", "limit", "offset"),
+		web.JSONRoute(thread+"/trace", "List every attempt at a task or a call", api.listActions).
+			WithQuery("run_id", "action_id", "outcome", "limit", "offset"),
 		web.JSONRoute(thread+"/decisions", "List the answers that a thread has recorded", api.listDecisions).
 			WithQuery("question_id", "limit", "offset"),
 	}
@@ -188,7 +189,9 @@ func (api *API) listActions(c *web.Call, _ web.None) (wire.TracePage, error) {
 	if err := cmp.Or(err, badPage, badOutcome); err != nil {
 		return wire.TracePage{}, err
 	}
-	query := native.TraceQuery{RunID: c.Query("run_id"), Outcome: outcome, Offset: offset, Limit: limit, Sources: c.Caller.Admin}
+	query := native.TraceQuery{
+		RunID: c.Query("run_id"), Action: c.Query("action_id"), Outcome: outcome, Offset: offset, Limit: limit, Sources: c.Caller.Admin,
+	}
 	page, err := native.Trace(c.Ctx, reader, query)
 	for i := range page.Actions {
 		page.Actions[i].Error = core.WithoutStack(page.Actions[i].Error)

@@ -18,6 +18,7 @@ func (api *API) verbRoutes() []web.Route {
 	return []web.Route{
 		web.JSONRoute("POST "+runs, "Queue one of a thread's verbs as a run", api.submitVerb).WithQuery("wait"),
 		web.JSONRoute("GET "+runs+"/{run_id}", "Get a run", api.getRun).WithQuery("wait"),
+		web.JSONRoute("POST /fermata/threads/{thread_id}/preview", "Say what a replay or a fork would reuse", api.preview),
 	}
 }
 
@@ -59,7 +60,7 @@ func requestOf(in wire.VerbRequest) (wire.RunCreate, error) {
 	r := wire.RunCreate{
 		AssistantID: in.Graph, Context: in.Context, Metadata: in.Metadata, StreamMode: in.StreamMode, Webhook: in.Webhook,
 		Durability: in.Durability, InterruptBefore: in.BreakBefore, InterruptAfter: in.BreakAfter,
-		Strategy: in.WhenBusy, AfterSeconds: in.DelaySeconds, Config: wire.Object{},
+		Reuse: in.Reuse, Strategy: in.WhenBusy, AfterSeconds: in.DelaySeconds, Config: wire.Object{},
 	}
 	for name, limit := range map[string]int{"recursion_limit": in.StepLimit, "max_concurrency": in.Concurrency} {
 		if limit != 0 {
@@ -94,6 +95,8 @@ func checkVerb(in wire.VerbRequest, r wire.RunCreate) error {
 		return core.Invalid("resume needs answers, by the IDs of their questions, and no other verb takes any")
 	case len(in.Values) > 0 && (in.Verb == wire.VerbContinue || in.Verb == wire.VerbReplay):
 		return core.Invalid("%s takes no values", in.Verb)
+	case in.Reuse != "" && !branches:
+		return core.Invalid("only replay and fork take reuse")
 	case in.StepLimit < 0 || in.Concurrency < 0:
 		return core.Invalid("step_limit and concurrency cannot be negative")
 	case in.Verb == wire.VerbResume && r.Command.Answers() == nil: // it would be taken for one bare answer

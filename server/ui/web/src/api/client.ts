@@ -65,7 +65,7 @@ export async function send(path: string, init: RequestInit): Promise<Response> {
 }
 
 interface RequestOptions {
-  body?: object;
+  body?: unknown;
   /** The idempotency key. */
   key?: string;
   signal?: AbortSignal;
@@ -74,8 +74,11 @@ interface RequestOptions {
 export async function request<T>(method: string, path: string, { body, key, signal }: RequestOptions = {}): Promise<T> {
   const response = await send(path, {
     method,
-    body: body && printJson(body),
-    headers: { ...(body && { "Content-Type": "application/json" }), ...(key && { "Idempotency-Key": key }) },
+    body: body === undefined ? undefined : printJson(body),
+    headers: {
+      ...(body !== undefined && { "Content-Type": "application/json" }),
+      ...(key && { "Idempotency-Key": key }),
+    },
     signal: AbortSignal.any([AbortSignal.timeout(patience), ...(signal ? [signal] : [])]),
   });
   const text = await response.text().catch(unreachable);

@@ -1,6 +1,6 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import type { Moment, ServedGraph, ThreadEntry, Topology } from "./types";
+import type { Field, Moment, ServedGraph, ThreadEntry, Topology } from "./types";
 
 /** The graphs that the server runs. With none, the inspector only reads. */
 export const Graphs = createContext<ServedGraph[]>([]);
@@ -11,6 +11,11 @@ export function useGraphOf(thread: ThreadEntry): ServedGraph | undefined {
     graphs.find((graph) => graph.graph_id === thread.metadata.graph_id) ??
     graphs.find((graph) => graph.topology.name === thread.graph)
   );
+}
+
+/** Returns the fields that the viewer may give a run. */
+export function inputFields({ topology: { fields }, restricted, inputs = [] }: ServedGraph): Field[] {
+  return restricted ? fields.filter(({ name }) => inputs.includes(name)) : fields;
 }
 
 /** Finds the graph that a checkpoint belongs to, if its callers declare it. */

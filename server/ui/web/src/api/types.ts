@@ -1,7 +1,7 @@
 // The replies of the server. They mirror internal/wire/native.go.
 import type { Json, JsonObject } from "../lib/json";
 
-export type Status = "done" | "running" | "paused" | "failed" | "stopped";
+export type Status = "done" | "running" | "paused" | "failed" | "stopped" | "cancelled";
 export type Outcome = "done" | "paused" | "held" | "failed" | "cancelled" | "cached" | "reused" | "expired";
 
 export interface ThreadEntry {
@@ -11,6 +11,8 @@ export interface ThreadEntry {
   metadata: JsonObject;
   questions: number;
   head: number;
+  mail?: number;
+  due?: string;
   error?: string;
   created_at: string;
   updated_at: string;
@@ -34,10 +36,13 @@ export interface Question {
   deadline?: string;
   default?: Json;
   rejected?: string;
+  audience?: string[];
+  excluded?: string[];
+  for_others?: boolean;
 }
 
 export interface InboxPage {
-  entries: { thread: ThreadEntry; questions: Question[] }[];
+  entries: { thread: ThreadEntry; questions: Question[]; answer_only?: boolean }[];
   total: number;
 }
 
@@ -47,6 +52,7 @@ export interface Moment {
   branch: number;
   source: string;
   run_id: string;
+  by?: string;
   time?: string;
   graph: string;
   path: Hop[];
@@ -87,6 +93,25 @@ export interface Snapshot {
   error?: string;
   run_id: string;
   checkpoint: Moment;
+  waits?: Wait[];
+  signals?: Signal[];
+  unread?: number;
+  cancellation?: { reason?: string; by?: string; time: string };
+}
+
+export interface Wait {
+  path: Hop[];
+  topics?: string[];
+  until?: string;
+  error?: string;
+}
+
+export interface Signal {
+  topic: string;
+  value: Json;
+  by?: string;
+  time: string;
+  rejected?: string;
 }
 
 export interface Change {
@@ -109,7 +134,8 @@ export interface Usage {
 export interface Action {
   id: string;
   run_id: string;
-  kind: "task" | "do" | "graph" | "ask";
+  by?: string;
+  kind: "task" | "do" | "graph" | "ask" | "sleep" | "receive" | "drain" | "first";
   name: string;
   path: Hop[];
   step: number;
@@ -125,6 +151,8 @@ export interface Action {
   panic?: { function: string; file: string; line: number };
   item?: Json;
   arguments?: string;
+  has_input?: boolean;
+  input?: Json;
   value?: Json;
   writes?: Write[];
   notes?: JsonObject;
@@ -153,6 +181,7 @@ export interface Decision {
   question?: Json;
   answer: Json;
   expired?: boolean;
+  unused?: boolean;
   by?: string;
   time: string;
   run_id: string;
@@ -166,9 +195,28 @@ export interface DecisionPage {
   total: number;
 }
 
+export type Reuse = "results" | "answers";
+
+export interface PlannedCall {
+  path: Hop[];
+  kind: Action["kind"];
+  name: string;
+}
+
+export interface Preview {
+  reused: PlannedCall[];
+  runs: PlannedCall[];
+  may_run: PlannedCall[];
+}
+
 export interface Field {
   name: string;
   kind: "plain" | "list" | "keyed" | "map" | "sum" | "reduced";
+  schema?: Json;
+}
+
+export interface Topic {
+  name: string;
   schema?: Json;
 }
 
@@ -177,11 +225,16 @@ export interface Topology {
   fields: Field[];
   nodes: { name: string; worker?: boolean; deferred?: boolean; subgraphs?: Topology[] }[];
   edges: { from: string; to: string; kind: "edge" | "route" | "join" | "send" | "goto" }[];
+  topics?: Topic[];
+  on_cancel?: string[];
 }
 
 export interface ServedGraph {
   graph_id: string;
   topology: Topology;
+  /** The viewer may not edit or fork its threads, and may write only its inputs. */
+  restricted?: boolean;
+  inputs?: string[];
 }
 
 export interface Fault {

@@ -1,7 +1,7 @@
 import type { Json, JsonObject } from "../lib/json";
 import { ApiError, apiPath, hasCode, isUncertain, request } from "./client";
-import { once, type Post, sleep } from "./once";
-import type { HistoryPage, Run, ServedGraph, ThreadEntry } from "./types";
+import { isUnconfirmed, once, type Post, sleep } from "./once";
+import type { HistoryPage, Preview, Reuse, Run, ServedGraph, ThreadEntry } from "./types";
 
 /** A thread with what runs it. */
 export interface Target {
@@ -88,15 +88,30 @@ export function answer(target: Target, question: string, value: Json): Promise<R
   return once(["answer", target.thread, question], value, (post) => submit(post, target, body));
 }
 
+/** Answers with no run, as someone must who has no other right to the thread. */
+export function accept(thread: string, question: string, value: Json): Promise<unknown> {
+  const path = apiPath(["fermata", "threads", thread, "answers"]);
+  return once(["answer", thread, question], value, (post) => post(path, { answers: { [question]: value } }));
+}
+
 /** The last run tells this Continue from an earlier one whose reply was lost. */
 export function carryOn(target: Target, lastRun: string): Promise<Run> {
   return once(["continue", target.thread], lastRun, (post) => submit(post, target, {}));
 }
 
 /** With no update, this is a replay. */
-export function fork(target: Target, checkpoint: number, update: JsonObject): Promise<void> {
-  const body = { checkpoint_id: String(checkpoint), branch: true, command: { update } };
+export function fork(target: Target, checkpoint: number, update: JsonObject, reuse?: Reuse): Promise<void> {
+  const body = { checkpoint_id: String(checkpoint), branch: true, reuse, command: { update } };
   return once(["fork", target.thread], body, (post) => begin(post, target, body));
+}
+
+/** It changes nothing, so it needs no key. */
+export function preview(
+  thread: string,
+  body: { checkpoint: number; values: JsonObject; reuse: Reuse },
+  signal: AbortSignal,
+): Promise<Preview> {
+  return request("POST", apiPath(["fermata", "threads", thread, "preview"]), { body, signal });
 }
 
 /**
@@ -114,4 +129,27 @@ export async function edit({ thread }: Target, checkpoint: number | undefined, v
 export function stop({ thread_id, run_id }: Run): Promise<unknown> {
   const path = apiPath(["threads", thread_id, "runs", run_id, "cancel"], { wait: true });
   return once(["stop", thread_id], run_id, (post) => post(path));
+}
+
+export function signal(thread: string, topic: string, value: Json): Promise<unknown> {
+  const path = apiPath(["fermata", "threads", thread, "signals", topic]);
+  return once(["signal", thread, topic], value, (post) => post(path, value));
+}
+
+/** Cancels the thread, which undoes its work. To stop a run undoes nothing. */
+export function cancel(thread: string, reason: string): Promise<unknown> {
+  return once(["cancel", thread], reason, (post) =>
+    post(apiPath(["fermata", "threads", thread, "cancel"]), { reason }),
+  );
+}
+
+/** The topic on which an agent takes messages while it works. */
+export const steering = "steering";
+
+/** Sends a user's message. A retry goes the way that the first try went, though that may have set the agent to work. */
+export function say(target: Target, field: string, content: JsonObject, steer: boolean): Promise<unknown> {
+  const input = { [field]: [{ role: "user", ...content }] };
+  const wasSteered = isUnconfirmed(["signal", target.thread, steering], content);
+  const steers = wasSteered || (steer && !isUnconfirmed(["run", target.thread], input));
+  return steers ? signal(target.thread, steering, content) : run(target, input);
 }

@@ -35,6 +35,7 @@ export const statusNames: Record<Status, string> = {
   running: "Running",
   failed: "Failed",
   stopped: "Stopped",
+  cancelled: "Cancelled",
   done: "Done",
 };
 

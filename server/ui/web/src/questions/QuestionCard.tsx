@@ -2,7 +2,8 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { ApiError, hasCode, isUncertain } from "../api/client";
 import { useGraphOf } from "../api/graphs";
-import { answer, targetOf } from "../api/verbs";
+import type { Question } from "../api/types";
+import { accept, answer, targetOf } from "../api/verbs";
 import { pathName, visible } from "../lib/format";
 import type { Json } from "../lib/json";
 import { forget, useKept } from "../lib/kept";
@@ -43,6 +44,13 @@ function withdrawal(fate: Fate | undefined): Error | undefined {
   return fate?.run && new Error("Your answer was withdrawn with its run, so this question is open again.");
 }
 
+/** Says why the viewer may not answer a question, if that is so. */
+function barrier({ for_others: forOthers, audience, excluded }: Question): string | undefined {
+  if (!forOthers) return undefined;
+  const who = audience ? `someone in ${audience.join(" or ")}` : "someone";
+  return `This is for ${who} to answer${excluded ? `, other than ${excluded.join(" or ")}` : ""}.`;
+}
+
 interface Props {
   item: Item;
   /** The list has it among its open questions. */
@@ -73,8 +81,9 @@ export function QuestionCard({ item, listed, previous, header }: Props) {
     const sent = { ...item, answer: value };
     setReceipt({ ...sent, state: "unconfirmed" });
     try {
-      const { run_id: run } = await answer(targetOf(thread, graph), question.id, value);
-      setReceipt({ ...sent, state: "received", run });
+      if (item.answerOnly) await accept(thread.thread_id, question.id, value);
+      const run = item.answerOnly ? undefined : await answer(targetOf(thread, graph), question.id, value);
+      setReceipt({ ...sent, state: "received", run: run?.run_id });
     } catch (error) {
       if (hasCode(error, "deadline_passed")) return setReceipt({ ...sent, state: "expired" });
       if (hasCode(error, "unknown_interrupt", "not_found")) return setReceipt({ ...sent, state: "closed" });
@@ -84,6 +93,9 @@ export function QuestionCard({ item, listed, previous, header }: Props) {
   }
 
   const requests = requestsIn(question.question);
+  const barred = graph
+    ? barrier(question)
+    : `To answer this, open the inspector on a server that runs “${thread.graph}”.`;
   const OwnForm = elicitationIn(question.question) ? ElicitationForm : AnswerForm;
   const error = action.error ?? withdrawal(fate) ?? rejection;
   const form = {
@@ -95,7 +107,7 @@ export function QuestionCard({ item, listed, previous, header }: Props) {
   };
   return (
     <article
-      class={`question ${verdict || !graph ? "closed" : ""}`}
+      class={`question ${verdict || barred ? "closed" : ""}`}
       data-row
       tabIndex={-1}
       aria-busy={action.busy}
@@ -105,7 +117,7 @@ export function QuestionCard({ item, listed, previous, header }: Props) {
         {header ?? <span class="muted">A question from the step “{visible(pathName(question.path))}”</span>}
       </header>
       {question.deadline && !verdict && <Deadline deadline={question.deadline} fallback={question.default ?? null} />}
-      {verdict || !graph ? (
+      {verdict || barred ? (
         <div class="stack asked">
           <Answered question={question.question} answer={verdict?.answer} />
           {verdict && !receipt && unsent !== undefined && <Facts value={{ "typed, and not sent": unsent }} />}
@@ -118,9 +130,7 @@ export function QuestionCard({ item, listed, previous, header }: Props) {
         </div>
       )}
       {verdict && <VerdictLine verdict={verdict} />}
-      {!graph && !verdict && (
-        <Notice>To answer this, open the inspector on a server that runs “{visible(thread.graph)}”.</Notice>
-      )}
+      {barred && !verdict && <Notice>{visible(barred)}</Notice>}
     </article>
   );
 }

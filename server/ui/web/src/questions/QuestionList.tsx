@@ -52,7 +52,7 @@ interface Props {
 /** A question stays in its place until the user clears it. Otherwise a click meant for one could land on another. */
 export function QuestionList({ open: items, earlier, header, empty }: Props) {
   const [slots, setSlots] = useState<Slot[]>(() =>
-    earlier().map(({ thread, question }) => ({ item: { thread, question } })),
+    earlier().map(({ thread, question, answerOnly }) => ({ item: { thread, question, answerOnly } })),
   );
   const open = new Map(items.map((item) => [nameOf(item), item]));
   admit(slots, open);
@@ -74,7 +74,7 @@ export function QuestionList({ open: items, earlier, header, empty }: Props) {
         {({ item, previous }) => (
           <QuestionCard
             key={nameOf(item)}
-            item={item}
+            item={open.get(nameOf(item)) ?? item}
             listed={open.has(nameOf(item))}
             previous={previous}
             header={header?.(item)}

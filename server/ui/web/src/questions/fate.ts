@@ -22,9 +22,14 @@ function ifVisible<T>(reading: Promise<T>): Promise<T | undefined> {
 }
 
 /** The run is read first, so that whatever it did before it ended shows in the rest. */
-async function look({ thread: { thread_id: id }, question }: Item, runId?: string, last?: Fate): Promise<Fate> {
+async function look(
+  { thread: { thread_id: id }, question, answerOnly }: Item,
+  runId?: string,
+  last?: Fate,
+): Promise<Fate> {
   const run = runId === undefined ? undefined : await ifVisible(getRun(id, runId));
-  const thread = await ifVisible(request<ThreadEntry>("GET", apiPath(["fermata", "threads", id])));
+  const entry = apiPath(["fermata", "threads", id]);
+  const thread = answerOnly ? undefined : await ifVisible(request<ThreadEntry>("GET", entry));
   const { entries } = await request<InboxPage>("GET", apiPath(["fermata", "inbox"], { thread_id: id }));
   const open = entries.some(({ questions }) => questions.some((other) => other.id === question.id));
   if (open || !thread) return { open, run, thread };

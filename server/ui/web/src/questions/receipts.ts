@@ -6,6 +6,8 @@ import { type Key, keptBelow } from "../lib/kept";
 export interface Item {
   thread: ThreadEntry;
   question: Question;
+  /** The thread is another's, and the viewer can see nothing of it but this question. */
+  answerOnly?: boolean;
 }
 
 /** An answer that was sent from this tab. It keeps its card on the page, also after a reload. */

@@ -50,6 +50,9 @@ export function verdictOn(decision: Decision): Verdict {
   const { answer, by, time } = decision;
   if (decision.expired) return { ...expiry(answer), answer };
   const title = summary(answer) + (by ? ` by ${by}` : "");
+  if (decision.unused) {
+    return { tone: "paused", title, text: "Nothing went ahead on it: the thread had given the question up.", answer };
+  }
   if (wasFruitless(decision)) {
     const text = "Nothing went ahead on it: the step has asked again, as it does when what it asks about has changed.";
     return { tone: "paused", title, text, answer };

@@ -1,5 +1,5 @@
 import { useContext } from "preact/hooks";
-import { Graphs } from "../api/graphs";
+import { Graphs, inputFields } from "../api/graphs";
 import type { ServedGraph } from "../api/types";
 import { startThread } from "../api/verbs";
 import { Field } from "../forms/Field";
@@ -22,7 +22,7 @@ function StartForm({ graph, open }: { graph: ServedGraph; open?: string }) {
   const [entered = {}, setEntered] = useKept<JsonObject>(draft);
   const [name, setName] = useKept<Json>([...draft, "name"]);
   const { busy, error, run } = useAction();
-  const { fields } = graph.topology;
+  const fields = inputFields(graph);
   const start = async () => {
     const id = String(name ?? "").trim();
     if (id === "." || id === "..") throw new Error(`“${id}” cannot be part of a URL. Choose another ID.`);

@@ -1,5 +1,5 @@
 import { apiPath } from "../api/client";
-import type { InboxPage } from "../api/types";
+import type { InboxPage, ThreadEntry } from "../api/types";
 import { count, pathName, threadName, visible } from "../lib/format";
 import { useLoad } from "../lib/load";
 import { link, type Route, useTitle } from "../lib/route";
@@ -11,10 +11,19 @@ import { type Item, receipts } from "../questions/receipts";
 
 const pageSize = 25;
 
-function Origin({ item: { thread, question } }: { item: Item }) {
+function origin(thread: ThreadEntry): string {
+  const owner = thread.metadata["fermata:owner"];
+  return typeof owner === "string" ? `${threadName(thread)}, from ${visible(owner)}` : threadName(thread);
+}
+
+function Origin({ item: { thread, question, answerOnly } }: { item: Item }) {
   return (
     <>
-      <a href={link(["threads", thread.thread_id])}>{threadName(thread)}</a>
+      {answerOnly ? (
+        <strong>{origin(thread)}</strong>
+      ) : (
+        <a href={link(["threads", thread.thread_id])}>{threadName(thread)}</a>
+      )}
       <span class="muted">
         {visible(`${thread.graph} › ${pathName(question.path)}`)} · <When time={thread.updated_at} />
       </span>
@@ -45,7 +54,9 @@ export function Inbox({ route }: { route: Route }) {
           <>
             <QuestionList
               key={path}
-              open={entries.flatMap(({ thread, questions }) => questions.map((question) => ({ thread, question })))}
+              open={entries.flatMap(({ thread, questions, answer_only: answerOnly }) =>
+                questions.map((question) => ({ thread, question, answerOnly })),
+              )}
               earlier={() => (offset === 0 ? receipts(only) : [])}
               header={(item) => <Origin item={item} />}
               empty={offset === 0 && nothing}

@@ -12,7 +12,7 @@ import { Await, Empty } from "../parts/states";
 
 const pageSize = 50;
 
-function Row({ thread }: { thread: ThreadEntry }) {
+export function ThreadRow({ thread }: { thread: ThreadEntry }) {
   const name = threadName(thread);
   return (
     <a class="thread" data-row href={link(["threads", thread.thread_id])}>
@@ -24,6 +24,11 @@ function Row({ thread }: { thread: ThreadEntry }) {
       <span class="row">
         <StatusBadge status={thread.status} />
         {thread.questions > 0 && <small class="muted">{count(thread.questions, "question")}</small>}
+        {thread.questions === 0 && thread.due && Date.parse(thread.due) > Date.now() && (
+          <small class="muted">
+            wakes <When time={thread.due} />
+          </small>
+        )}
         {thread.error && <small class="mistake">damaged</small>}
       </span>
       <span class="muted">
@@ -102,7 +107,8 @@ export function Threads({ route }: { route: Route }) {
   useTitle("Threads");
   const canRun = useContext(Graphs).length > 0;
   const [prefix, status, graph] = ["q", "status", "graph"].map((name) => route.query.get(name)?.trim());
-  const query = { prefix, status, graph, limit: pageSize, offset: offsetIn(route, pageSize) };
+  const parent = route.query.get("parent") ?? undefined;
+  const query = { prefix, status, graph, parent, limit: pageSize, offset: offsetIn(route, pageSize) };
   const loaded = useLoad<ThreadPage>(apiPath(["fermata", "threads"], query), { every: 3000 });
   // A search by name reads many threads, so it is not polled.
   const byName = prefix ? apiPath(["fermata", "threads"], { ...query, prefix: "", name: prefix }) : undefined;
@@ -121,14 +127,19 @@ export function Threads({ route }: { route: Route }) {
         )}
       </header>
       <Filters route={route} />
+      {parent && (
+        <p class="muted">
+          Only those that <a href={link(["threads", parent])}>{visible(parent)}</a> started.
+        </p>
+      )}
       <Await loaded={found}>
         {({ threads, total }) => (
           <>
-            {total === 0 && <NoThreads filtered={Boolean(prefix || status || graph)} canRun={canRun} />}
+            {total === 0 && <NoThreads filtered={Boolean(prefix || status || graph || parent)} canRun={canRun} />}
             {threads.length > 0 && (
               <div class="panel rows">
                 {threads.map((thread) => (
-                  <Row key={thread.thread_id} thread={thread} />
+                  <ThreadRow key={thread.thread_id} thread={thread} />
                 ))}
               </div>
             )}

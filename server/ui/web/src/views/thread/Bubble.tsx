@@ -52,26 +52,30 @@ interface Props {
   /** The same speaker wrote the message before it. */
   continues?: boolean;
   nested?: boolean;
+  /** It is shown as a model would read it: under its role, and with no Markdown. */
+  verbatim?: boolean;
   /** Without it, calls are shown with no word on their results. */
   resultOf?: (call: ToolCall) => Message | undefined;
 }
 
-export function Bubble({ message, continues, nested, resultOf }: Props) {
+export function Bubble({ message, continues, nested, verbatim, resultOf }: Props) {
   const { role, name, text } = message;
   const reasoning = message.reasoning
     ?.map((block) => block.text ?? "")
     .join("\n")
     .trim();
   return (
-    <div class={`message ${role} ${nested ? "nested" : ""}`}>
-      {(role !== "user" || name) && !continues && <small class="muted">{visible(name ?? role)}</small>}
+    <div class={`message ${verbatim ? "" : role} ${nested ? "nested" : ""}`}>
+      {(role !== "user" || name || verbatim) && !continues && (
+        <small class="muted">{visible(verbatim && name ? `${role} · ${name}` : (name ?? role))}</small>
+      )}
       {reasoning && (
         <details class="muted">
           <summary>Reasoning</summary>
           <Text text={reasoning} />
         </details>
       )}
-      {text && (role === "assistant" ? <Markdown text={text} /> : <Text text={text} />)}
+      {text && (role === "assistant" && !verbatim ? <Markdown text={text} /> : <Text text={text} />)}
       <Attachments attachments={attachmentsOf(message)} />
       {message.tool_calls?.map((call, i) => (
         <Call key={i} call={call} resultOf={resultOf} />

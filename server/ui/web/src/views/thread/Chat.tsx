@@ -1,9 +1,10 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { LiveMessage } from "../../api/live";
-import { type Message, messagesIn, type ToolCall } from "../../api/messages";
+import { asMessage, type Message, messagesIn, type ToolCall } from "../../api/messages";
+import { steering } from "../../api/verbs";
 import { isConversation } from "../../forms/schema";
 import { scrollUnasked } from "../../lib/aim";
-import { member } from "../../lib/json";
+import { isObject, member } from "../../lib/json";
 import { Button } from "../../parts/basics";
 import { Empty } from "../../parts/states";
 import { Bubble } from "./Bubble";
@@ -11,6 +12,7 @@ import { Composer } from "./Composer";
 import type { ThreadView } from "./context";
 import { OpenQuestions } from "./OpenQuestions";
 import { Trouble } from "./Trouble";
+import { Waits } from "./Waiting";
 
 /** Names the field of the state that holds a conversation, if there is one. */
 export function conversationField({ graph, head }: ThreadView): string | undefined {
@@ -53,6 +55,21 @@ function unstored(streamed: LiveMessage[], stored: Message[]): LiveMessage[] {
   return streamed.filter((message, i) => !known.has(message.id) && (!message.nested || i > lastOwn));
 }
 
+/** Shows what has been said to a working agent, until it reads that before its next model call. */
+function Unheard({ head: { signals = [] } }: ThreadView) {
+  const unread = signals.filter(({ topic, rejected }) => topic === steering && !rejected);
+  const messages = unread.flatMap(({ value }) => asMessage({ ...(isObject(value) && value), role: "user" }) ?? []);
+  if (messages.length === 0) return null;
+  return (
+    <div class="stack unheard">
+      {messages.map((message, i) => (
+        <Bubble key={i} message={message} />
+      ))}
+      <small class="muted">Not read yet</small>
+    </div>
+  );
+}
+
 export function Chat(view: ThreadView) {
   const { head, live, busy, target } = view;
   const [limit, setLimit] = useState(100);
@@ -82,9 +99,11 @@ export function Chat(view: ThreadView) {
           />
         ))}
       </div>
+      <Unheard {...view} />
       {busy && <output class="status running muted">Working…</output>}
       <OpenQuestions key={stored.findLast((message) => message.role === "user")?.id} {...view} />
       <Trouble {...view} />
+      <Waits {...view} />
       {target && <Composer view={view} target={target} field={field} />}
     </div>
   );

@@ -30,6 +30,7 @@ function Sent({ snapshot }: { snapshot: Snapshot }) {
 function Verbs({ view, snapshot }: { view: ThreadView; snapshot: Snapshot }) {
   const { thread, head, graph, busy, open } = view;
   if (!graph) return <Elsewhere to="replay, fork or edit from here" graph={thread.graph} />;
+  if (graph.restricted) return <p class="muted">Only an admin can replay, fork or edit a thread of this graph.</p>;
   const current = snapshot.checkpoint.id === head.checkpoint.id;
   const editable = topologyAt(graph.topology, snapshot.checkpoint) !== undefined;
   const begin = (verb: Verb) => open({ dialog: verb, at: verb === "edit" ? head : snapshot });

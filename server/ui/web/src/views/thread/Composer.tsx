@@ -1,6 +1,6 @@
 import { useRef } from "preact/hooks";
 import type { Attachment } from "../../api/messages";
-import { run, type Target } from "../../api/verbs";
+import { say, steering, type Target } from "../../api/verbs";
 import { Form } from "../../forms/Form";
 import { visible } from "../../lib/format";
 import { keep, kept, useKept } from "../../lib/kept";
@@ -8,11 +8,12 @@ import { useAction } from "../../lib/load";
 import { attach, sorted } from "../../parts/Attachments";
 import { Button } from "../../parts/basics";
 import { ErrorNotice } from "../../parts/states";
-import type { ThreadView } from "./context";
+import { isAtRest, type ThreadView } from "./context";
 import { StopButton } from "./Trouble";
 
 export function Composer({ view, target, field }: { view: ThreadView; target: Target; field: string }) {
-  const { head, busy, active } = view;
+  const { head, graph, busy, active } = view;
+  const steers = busy && graph?.topology.topics?.some(({ name }) => name === steering) === true;
   const textKey = ["draft", "message", target.thread];
   const filesKey = [...textKey, "files"];
   const [text = "", setText] = useKept<string>(textKey);
@@ -22,8 +23,7 @@ export function Composer({ view, target, field }: { view: ThreadView; target: Ta
   const filesNow = () => kept<Attachment[]>(filesKey) ?? [];
 
   async function send() {
-    const message = { role: "user", text, ...sorted(files) };
-    await run(target, { [field]: [message] });
+    await say(target, field, { text, ...sorted(files) }, steers);
     // Only what was sent leaves the box, as more may have been typed meanwhile.
     const now = kept<string>(textKey) ?? "";
     keep(textKey, now.startsWith(text) ? now.slice(text.length).trimStart() : now);
@@ -40,7 +40,7 @@ export function Composer({ view, target, field }: { view: ThreadView; target: Ta
   return (
     <Form class="composer" onEnter onSubmit={() => sending.run(send)}>
       <ErrorNotice error={sending.error ?? reading.error} />
-      {!blank && !busy && head.status !== "done" && (
+      {!blank && !busy && !isAtRest(head) && (
         <small class="muted">A new message gives up the unfinished step and its open questions.</small>
       )}
       {files.length > 0 && (
@@ -63,13 +63,13 @@ export function Composer({ view, target, field }: { view: ThreadView; target: Ta
         <Button icon="clip" label="Attach files" tone="quiet" onClick={() => chooser.current?.click()} />
         <textarea
           aria-label="Message"
-          placeholder="Write a message"
+          placeholder={steers ? "Steer it as it works" : "Write a message"}
           rows={1}
           value={text}
           onInput={(event) => setText(event.currentTarget.value)}
         />
         {active && <StopButton run={active} />}
-        <Button tone="primary" disabled={busy || sending.busy || reading.busy || blank}>
+        <Button tone="primary" disabled={(busy && !steers) || sending.busy || reading.busy || blank}>
           Send
         </Button>
       </div>

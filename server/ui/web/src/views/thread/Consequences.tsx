@@ -24,7 +24,8 @@ function undoneEdits(at: Moment, history: Moment[]): Moment[] {
   );
 }
 
-export function BranchWarning({ view: { thread }, at }: { view: ThreadView; at: Snapshot }) {
+/** A branch that reuses has a preview, which tells better what runs again. */
+export function BranchWarning({ view: { thread }, at, reuses }: { view: ThreadView; at: Snapshot; reuses: boolean }) {
   const path = apiPath(["fermata", "threads", thread.thread_id, "history"], { subgraphs: true, limit: 1000 });
   const history = useLoad<HistoryPage>(path).data?.checkpoints ?? [];
   const { checkpoint } = at;
@@ -35,9 +36,11 @@ export function BranchWarning({ view: { thread }, at }: { view: ThreadView; at: 
   const rewritten = [...new Set(at.tasks.flatMap((task) => task.writes?.map(({ field }) => field) ?? []))];
   const undone = undoneEdits(checkpoint, history).map(({ id }) => `#${id}`);
   const points = [
-    own.length > 0 &&
+    !reuses &&
+      own.length > 0 &&
       `This runs again, side effects included, and asks again: ${own.join(", ")}, and all that follows.`,
-    checkpoint.path.length > 0 &&
+    !reuses &&
+      checkpoint.path.length > 0 &&
       `The steps around this subgraph start again too${beside.length > 0 ? `, so this runs again: ${beside.join(", ")}` : ""}.`,
     rewritten.length > 0 &&
       `Nodes that had finished in this step will write again to ${rewritten.join(", ")}. It is shown without their writes.`,

@@ -63,7 +63,15 @@ function subtitle(moment: Moment, parent: Moment | undefined, call: number | und
   const within =
     moment.path.length > 0 ? `in ${pathName(moment.path)} › ${moment.graph}${call ? `, call ${call}` : ""}` : "";
   const origin = moment.source === "step" ? parent && `after ${parent.next.join(", ")}` : "";
-  return visible([`Step ${moment.step.toLocaleString("en")}`, within || origin].filter(Boolean).join(" · "));
+  return visible(
+    [
+      `Step ${moment.step.toLocaleString("en")}`,
+      within || origin,
+      moment.source !== "step" && moment.by && `by ${moment.by}`,
+    ]
+      .filter(Boolean)
+      .join(" · "),
+  );
 }
 
 function Rows({ view: { route, head }, moments, selected }: { view: ThreadView; moments: Moment[]; selected: number }) {

@@ -1,4 +1,4 @@
-import type { Topology } from "../../api/types";
+import type { Field } from "../../api/types";
 import { run, type Target } from "../../api/verbs";
 import { Form } from "../../forms/Form";
 import { InputFields, inputOf } from "../../forms/InputFields";
@@ -10,11 +10,11 @@ import { ErrorNotice } from "../../parts/states";
 
 interface Props {
   target: Target;
-  topology: Topology;
+  fields: Field[];
   onClose: () => void;
 }
 
-export function RunDialog({ target, topology: { fields }, onClose }: Props) {
+export function RunDialog({ target, fields, onClose }: Props) {
   const draft = ["draft", "run", target.thread];
   const [entered = {}, setEntered] = useKept<JsonObject>(draft);
   const action = useAction();

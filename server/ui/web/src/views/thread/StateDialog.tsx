@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { ApiError } from "../../api/client";
 import { topologyAt } from "../../api/graphs";
 import { messagesIn } from "../../api/messages";
-import type { Snapshot, Field as StateField } from "../../api/types";
+import type { Reuse, Snapshot, Field as StateField } from "../../api/types";
 import { edit, fork, type Target } from "../../api/verbs";
 import { Field } from "../../forms/Field";
 import { Form } from "../../forms/Form";
@@ -17,6 +17,7 @@ import { Button, Dialog } from "../../parts/basics";
 import { announce, ErrorNotice, Notice } from "../../parts/states";
 import { BranchWarning, ReachWarning, unfinishedIn } from "./Consequences";
 import type { ThreadView, Verb } from "./context";
+import { Plan, ReuseChoice, usePreview } from "./Rerun";
 
 const wording = {
   edit: {
@@ -113,12 +114,15 @@ function StateForm({ verb, view, target, at, onClose }: Props) {
   const changed = Object.keys(changes);
   const overtaken = changed.filter((name) => !sameJson(member(values, name), member(head.values, name)));
   const runs = verb === "fork" || verb === "replay";
+  const update = Object.fromEntries(Object.entries(changes).map(([name, value]) => [name, { $set: value }]));
+  const [reuse, setReuse] = useState<Reuse>();
+  const previewed = usePreview(target.thread, checkpoint.id, update, reuse);
+  const ready = runs ? !reuse || previewed !== undefined : changed.length > 0;
 
   async function submit() {
     refuseStrayNulls(fields, changes);
-    const update = Object.fromEntries(Object.entries(changes).map(([name, value]) => [name, { $set: value }]));
     let made: number | undefined;
-    if (runs) await fork(target, checkpoint.id, update);
+    if (runs) await fork(target, checkpoint.id, update, reuse);
     else made = await edit(target, verb === "branch" ? checkpoint.id : undefined, update);
     forget(draft);
     onClose();
@@ -135,7 +139,13 @@ function StateForm({ verb, view, target, at, onClose }: Props) {
   return (
     <Form draft={draft} error={action.error} onSubmit={() => action.run(submit)}>
       <p class="muted">{wording[verb].says}</p>
-      {verb === "edit" ? <ReachWarning view={view} at={at} /> : <BranchWarning view={view} at={at} />}
+      {verb === "edit" ? (
+        <ReachWarning view={view} at={at} />
+      ) : (
+        <BranchWarning view={view} at={at} reuses={reuse !== undefined} />
+      )}
+      {runs && <ReuseChoice reuse={reuse} onChange={setReuse} />}
+      {reuse && <Plan {...previewed} />}
       {verb !== "replay" &&
         fields.map(({ name, schema }) => (
           <FieldEditor
@@ -158,7 +168,7 @@ function StateForm({ verb, view, target, at, onClose }: Props) {
         )}
         <ErrorNotice error={action.error} />
         <div class="row">
-          <Button tone="primary" disabled={action.busy || (!runs && changed.length === 0)}>
+          <Button tone="primary" disabled={action.busy || !ready}>
             {wording[verb].submit}
           </Button>
           {verb !== "replay" && (

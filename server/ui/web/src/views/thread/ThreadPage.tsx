@@ -1,21 +1,24 @@
 import { useRef, useState } from "preact/hooks";
 import { apiPath } from "../../api/client";
-import { useGraphOf } from "../../api/graphs";
+import { inputFields, useGraphOf } from "../../api/graphs";
 import { useLive } from "../../api/live";
 import type { Run, Snapshot, ThreadEntry } from "../../api/types";
 import { isOver, targetOf } from "../../api/verbs";
 import { count, threadName, visible } from "../../lib/format";
 import { reloadAll, useLoad } from "../../lib/load";
 import { link, type Query, type Route, useTitle } from "../../lib/route";
-import { StatusBadge, When } from "../../parts/basics";
+import { Button, StatusBadge, When } from "../../parts/basics";
 import { Await, Empty, Notice } from "../../parts/states";
+import { CancelDialog, canCancel } from "./Cancel";
 import { Chat, conversationField } from "./Chat";
 import type { Opened, ThreadView } from "./context";
 import { Decisions } from "./Decisions";
+import { Parent } from "./Family";
 import { History } from "./History";
 import { Overview } from "./Overview";
 import { Queued } from "./Queued";
 import { RunDialog } from "./RunDialog";
+import { SignalDialog } from "./SignalDialog";
 import { StateDialog } from "./StateDialog";
 import { Trace } from "./Trace";
 import { StopButton, Trouble } from "./Trouble";
@@ -55,9 +58,18 @@ function Tabs({ view, current }: { view: ThreadView; current?: string }) {
 function Dialogs({ view, opened }: { view: ThreadView; opened?: Opened }) {
   const { graph, target, open } = view;
   if (!opened || !graph || !target) return null;
-  const shared = { target, onClose: () => open(undefined) };
-  if (opened.dialog === "run") return <RunDialog topology={graph.topology} {...shared} />;
-  return <StateDialog verb={opened.dialog} view={view} at={opened.at} {...shared} />;
+  const { topology } = graph;
+  const onClose = () => open(undefined);
+  switch (opened.dialog) {
+    case "run":
+      return <RunDialog target={target} fields={inputFields(graph)} onClose={onClose} />;
+    case "signal":
+      return <SignalDialog view={view} topics={topology.topics ?? []} onClose={onClose} />;
+    case "cancel":
+      return <CancelDialog view={view} topology={topology} onClose={onClose} />;
+    default:
+      return <StateDialog verb={opened.dialog} view={view} target={target} at={opened.at} onClose={onClose} />;
+  }
 }
 
 function Body(view: ThreadView) {
@@ -83,7 +95,7 @@ function Loaded({ thread, route }: { thread: ThreadEntry; route: Route }) {
   useTitle(threadName(thread));
   const id = thread.thread_id;
   const graph = useGraphOf(thread);
-  const version = `${thread.head} ${thread.status}`;
+  const version = `${thread.head} ${thread.mail} ${thread.status}`;
   const runs = useLoad<Run[]>(
     graph &&
       apiPath(["threads", id, "runs"], {
@@ -112,6 +124,7 @@ function Loaded({ thread, route }: { thread: ThreadEntry; route: Route }) {
             ) : (
               visible(thread.graph || "No graph")
             )}
+            <Parent thread={thread} />
             {" · updated "}
             <When time={thread.updated_at} />
           </p>
@@ -122,6 +135,11 @@ function Loaded({ thread, route }: { thread: ThreadEntry; route: Route }) {
           <StatusBadge status={busy ? "running" : thread.status} />
         )}
         {active && (route.path[2] !== "chat" || thread.head === 0) && <StopButton run={active} />}
+        {head.data && canCancel({ head: head.data, graph }) && (
+          <Button tone="quiet" onClick={() => open({ dialog: "cancel" })}>
+            Cancel…
+          </Button>
+        )}
       </header>
       {thread.head > 0 ? (
         <Await loaded={head}>

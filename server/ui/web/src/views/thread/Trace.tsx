@@ -77,7 +77,7 @@ function Filters({ route, runs, folded }: { route: Route; runs: RunTotals[]; fol
   );
 }
 
-function Waterfall({ route, run, runs }: { route: Route; run: RunBars; runs: RunTotals[] }) {
+function Waterfall({ thread, route, run, runs }: { thread: string; route: Route; run: RunBars; runs: RunTotals[] }) {
   const place = runs.findIndex(({ run_id }) => run_id === run.run);
   const totals = runs[place];
   const opened = numberIn(route, "action") - 1;
@@ -96,6 +96,7 @@ function Waterfall({ route, run, runs }: { route: Route; run: RunBars; runs: Run
       {bars.map((bar) => (
         <TraceRow
           key={bar.index}
+          thread={thread}
           bar={bar}
           run={run}
           open={bar.index === opened}
@@ -123,7 +124,7 @@ export function Trace({ route, thread, head }: ThreadView) {
             <Empty icon="clock" title={runs.length > 0 ? "No action matches" : "No action has ended yet"} />
           )}
           {barsByRun(actions).map((run) => (
-            <Waterfall key={run.run} route={route} run={run} runs={runs} />
+            <Waterfall key={run.run} thread={thread.thread_id} route={route} run={run} runs={runs} />
           ))}
           <Pager route={route} size={pageSize} total={total} />
         </>

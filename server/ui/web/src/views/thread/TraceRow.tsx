@@ -27,13 +27,14 @@ function badgeOf(action: Action): [tone: string, name: string] | undefined {
 }
 
 interface Props {
+  thread: string;
   bar: Bar;
   run: RunBars;
   open: boolean;
   onToggle: () => void;
 }
 
-export function TraceRow({ bar, run, open, onToggle }: Props) {
+export function TraceRow({ thread, bar, run, open, onToggle }: Props) {
   const { action } = bar;
   const share = (ms: number) => `${(100 * ms) / (run.end - run.start || 1)}%`;
   const [tone, outcome] = badgeOf(action) ?? [];
@@ -67,7 +68,7 @@ export function TraceRow({ bar, run, open, onToggle }: Props) {
           {visible(error?.slice(0, 200) ?? usageText(action.usage))}
         </small>
       </button>
-      {open && <TraceDetails action={action} />}
+      {open && <TraceDetails thread={thread} action={action} />}
     </div>
   );
 }

@@ -5,6 +5,7 @@ import { useAction } from "../../lib/load";
 import { Button } from "../../parts/basics";
 import { announce, ErrorNotice, Notice } from "../../parts/states";
 import { Text } from "../../parts/Text";
+import { Cancelled } from "./Cancel";
 import type { ThreadView } from "./context";
 import { Queued } from "./Queued";
 
@@ -31,7 +32,7 @@ export function Elsewhere({ to, graph }: { to: string; graph: string }) {
 function outlook({ checkpoint, next }: Snapshot): string {
   if (checkpoint.branch === 0) return "Finished work is kept, and will not run again.";
   const nodes = next.length > 0 ? `${next.join(", ")} and all that follows` : "all that follows";
-  return `This is a new branch. What was finished only on an earlier one runs again, side effects included: ${nodes}.`;
+  return `This is a new branch. Unless it reuses results, what was finished only on an earlier one runs again, side effects included: ${nodes}.`;
 }
 
 /** A run can fail before it reaches its thread, which then knows nothing of it. Answers tell on their cards. */
@@ -41,8 +42,7 @@ function Refused({ runs: [last], head }: ThreadView) {
   return <Notice tone="failed">The last run could not start: {visible(last.error?.message ?? "")}</Notice>;
 }
 
-/** Says why a thread has come to a halt, and offers the way on. */
-export function Trouble(view: ThreadView) {
+function Halt(view: ThreadView) {
   const { thread, head, busy, target } = view;
   const action = useAction();
   if (busy) return <Queued runs={view.runs} running={thread.status === "running"} />;
@@ -67,6 +67,16 @@ export function Trouble(view: ThreadView) {
       </Notice>
       <ErrorNotice error={action.error} />
       <Refused {...view} />
+    </>
+  );
+}
+
+/** Says why a thread has come to a halt, and offers the way on. */
+export function Trouble(view: ThreadView) {
+  return (
+    <>
+      <Cancelled head={view.head} />
+      <Halt {...view} />
     </>
   );
 }

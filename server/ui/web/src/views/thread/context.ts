@@ -7,7 +7,7 @@ import type { Route } from "../../lib/route";
 export type Verb = "edit" | "branch" | "fork" | "replay";
 
 /** A dialog, with the checkpoint that it was opened at. */
-export type Opened = { dialog: Verb; at: Snapshot } | { dialog: "run" };
+export type Opened = { dialog: Verb; at: Snapshot } | { dialog: "run" | "signal" | "cancel" };
 
 /** What each of a thread's views is given. */
 export interface ThreadView {
@@ -26,4 +26,9 @@ export interface ThreadView {
   live: Live;
   /** Dialogs belong to the page, so they outlast whatever changes behind them. */
   open: (dialog: Opened | undefined) => void;
+}
+
+/** Reports whether a thread has no work left, so that new input gives up nothing. */
+export function isAtRest({ status }: Snapshot): boolean {
+  return status === "done" || status === "cancelled";
 }

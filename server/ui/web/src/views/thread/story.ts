@@ -22,14 +22,24 @@ export function isToolError({ outcome, notes }: Action): boolean {
   return outcome === "done" && notes?.["error.type"] !== undefined;
 }
 
-/** An agent makes calls only to have a key or to save its state, and a gate records what its policy said. */
+/** An agent makes calls only to have a key, to save its state or to look for signals, and a gate records what its policy said. */
 export function isPlumbing({ kind, name, key, value, outcome }: Action): boolean {
+  if (kind === "drain") return !Array.isArray(value) || value.length === 0;
   const isBookkeeping =
     value === key || (["key", "save"].includes(name) && outcome === "reused") || /^approval( \d+)? policy$/.test(name);
   return kind === "do" && (outcome === "done" || outcome === "reused") && isBookkeeping;
 }
 
-const kindNames: Record<string, string> = { task: "node", do: "call", graph: "subgraph", ask: "question" };
+const kindNames: Record<string, string> = {
+  task: "node",
+  do: "call",
+  graph: "subgraph",
+  ask: "question",
+  sleep: "timer",
+  receive: "signal",
+  drain: "signals",
+  first: "race",
+};
 
 export function titleOf(action: Action): string {
   const tool = action.notes?.["gen_ai.tool.name"];
@@ -43,6 +53,7 @@ export function gistOf(action: Action): string {
   const gist =
     (calls ? `calls ${calls}` : reply?.text) ||
     argumentsOf(action) ||
+    (["ask", "receive"].includes(action.kind) && action.outcome === "done" && action.by && `by ${action.by}`) ||
     (action.item !== undefined && printJson(action.item)) ||
     (action.kind === "task" ? `step ${action.step.toLocaleString("en")}` : action.name && kindNames[action.kind]);
   return (gist ?? "").slice(0, 200);
