@@ -89,7 +89,7 @@ func Fork(from fermata.CheckpointID, edit any) Command {
 }
 
 // With returns the command with options of its own. Only those that can be stored count:
-// Durability, StepLimit, Concurrency, BreakBefore, BreakAfter, Abandon and Metadata.
+// Durability, StepLimit, Concurrency, BreakBefore, BreakAfter, Abandon, Reuse and Metadata.
 func (c Command) With(options fermata.Options) Command {
 	c.options = options
 	return c
@@ -98,7 +98,7 @@ func (c Command) With(options fermata.Options) Command {
 func (c Command) encode() (command runs.Command, err error) {
 	o := c.options
 	command = runs.Command{
-		Verb: c.verb, From: c.from, Durability: o.Durability, StepLimit: o.StepLimit, Concurrency: o.Concurrency,
+		Verb: c.verb, From: c.from, Durability: o.Durability, StepLimit: o.StepLimit, Concurrency: o.Concurrency, Reuse: o.Reuse,
 		BreakBefore: o.BreakBefore, BreakAfter: o.BreakAfter, Abandon: o.Abandon, Metadata: o.Metadata,
 	}
 	if c.verb == "" {

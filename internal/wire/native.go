@@ -307,6 +307,8 @@ type ServedGraph struct {
 	// Guarded means that only admins can steer its threads, or write other fields than Inputs.
 	Guarded bool     `json:"guarded,omitempty"`
 	Inputs  []string `json:"inputs,omitempty"`
+	// Restricted means that it is guarded, and the caller is no admin.
+	Restricted bool `json:"restricted,omitempty"`
 }
 
 // Topology is the shape of a graph. Its start and end are not among its nodes.

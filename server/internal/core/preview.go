@@ -15,7 +15,7 @@ func (s *Service) Preview(ctx context.Context, caller Caller, thread store.Threa
 	if err != nil {
 		return fermata.Preview{}, err
 	}
-	handle := graph.Thread(s.Store, thread.ID).With(fermata.Options{Reuse: fermata.Reuse(asked.Reuse), By: caller.ID})
+	handle := graph.Thread(s.Store, thread.ID).With(fermata.Options{Reuse: fermata.Reuse(asked.Reuse), By: s.NameOf(caller)})
 	from, err := handle.StateAt(ctx, fermata.CheckpointID(asked.Checkpoint))
 	if err != nil {
 		return fermata.Preview{}, err

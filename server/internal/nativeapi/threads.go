@@ -64,10 +64,13 @@ func nativeFilter(c *web.Call) (filter store.Filter, err error) {
 	return filter, cmp.Or(c.Permit(core.VerbRead, store.Thread{}), err)
 }
 
-func (api *API) listGraphs(*web.Call, web.None) (graphs wire.List[wire.ServedGraph], err error) {
+func (api *API) listGraphs(c *web.Call, _ web.None) (graphs wire.List[wire.ServedGraph], err error) {
 	for _, id := range slices.Sorted(maps.Keys(api.Graphs)) {
 		inputs, guarded := api.Config.Guarded[id]
-		graphs = append(graphs, wire.ServedGraph{GraphID: id, Guarded: guarded, Inputs: inputs, Topology: native.TopologyOf(api.Graphs[id].Topology)})
+		graphs = append(graphs, wire.ServedGraph{
+			GraphID: id, Topology: native.TopologyOf(api.Graphs[id].Topology),
+			Guarded: guarded, Inputs: inputs, Restricted: guarded && !c.Caller.Admin,
+		})
 	}
 	return graphs, nil
 }
