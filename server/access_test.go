@@ -35,7 +35,7 @@ var (
 )
 
 // refunds pays once finance has approved, or if the state says that it has.
-func refunds(name string) *fermata.Graph[refund] {
+func refunds(name string, review func(context.Context, *refund) error) *fermata.Graph[refund] {
 	b := fermata.NewBuilder[refund](name)
 	b.Node("review", review)
 	b.Topics(noteTopic, reportTopic)
@@ -46,6 +46,16 @@ func refunds(name string) *fermata.Graph[refund] {
 	b.Edge(fermata.Start, "review")
 	b.Edge("review", "pay")
 	return compiled(b.Compile())
+}
+
+// askFinance is review without the rule against the requester, which would hide a fault in the audience's.
+func askFinance(ctx context.Context, s *refund) (err error) {
+	if !s.Approved {
+		var from fermata.Origin
+		s.Approved, err = fermata.AskWith(ctx, fmt.Sprintf("Refund %d?", s.Amount), fermata.AskOptions[bool]{Audience: []string{"finance"}, From: &from})
+		s.Approver = from.By
+	}
+	return err
 }
 
 // withRoles puts the callers whose names begin with "approver" in finance.
@@ -59,8 +69,8 @@ func withRoles(r *http.Request) (server.Caller, error) {
 
 func guardedRefunds() server.Config {
 	return server.Config{
-		Graphs:  []fermata.AnyGraph{refunds("refund"), refunds("unguarded")},
-		Guarded: map[string][]string{"refund": {"messages", "amount", "note"}}, Authenticate: withRoles,
+		Graphs:  []fermata.AnyGraph{refunds("refund", askFinance), refunds("strict", review), refunds("unguarded", review)},
+		Guarded: map[string][]string{"refund": {"messages", "amount", "note"}, "strict": {"amount"}}, Authenticate: withRoles,
 	}
 }
 
@@ -241,7 +251,7 @@ func TestAGuardedRunTakesOverNoThreadThatAnotherGraphWrote(t *testing.T) {
 
 func TestGuardedNamesAreChecked(t *testing.T) {
 	for want, guarded := range map[string]map[string][]string{`graph "refnud"`: {"refnud": nil}, `field "amuont"`: {"refund": {"amuont"}}} {
-		_, err := server.New(t.Context(), server.Config{Store: memory.New(), Graphs: []fermata.AnyGraph{refunds("refund")}, Guarded: guarded})
+		_, err := server.New(t.Context(), server.Config{Store: memory.New(), Graphs: []fermata.AnyGraph{refunds("refund", review)}, Guarded: guarded})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want a word of the %s", err, want)
 		}

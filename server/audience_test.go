@@ -51,7 +51,7 @@ func TestAnApproverSeesItsQuestionsAndNothingElse(t *testing.T) {
 	onEachStore(t, guardedRefunds(), func(t *testing.T, a api) {
 		owner, approver := a.with("User", "owner"), a.with("User", "approver")
 		first := owner.ask("refund", `{'amount':1}`)
-		own := approver.ask("refund", `{'amount':2}`)
+		own := approver.ask("strict", `{'amount':2}`)
 		c := fileClaim(a)
 		a.with("User", "root").do("PATCH /threads/"+c.thread, `{'metadata':{'note':'secret'}}`)
 
@@ -87,9 +87,9 @@ func TestNobodyApprovesTheirOwnRequest(t *testing.T) {
 	a := inMemory(t, guardedRefunds())
 	for _, requester := range []string{"approver", "root"} {
 		own := a.with("User", requester)
-		thread := own.ask("refund", `{'amount':1}`)
+		thread := own.ask("strict", `{'amount':1}`)
 		own.answer(thread, true).refused(403, wire.CodeForbidden).mentions("message", "someone other than "+requester)
-		own.try("POST /threads/"+thread+"/runs", `{'assistant_id':'refund','command':{'resume':true}}`).refused(403, wire.CodeForbidden)
+		own.try("POST /threads/"+thread+"/runs", `{'assistant_id':'strict','command':{'resume':true}}`).refused(403, wire.CodeForbidden)
 		a.with("User", "approver2").answer(thread, true)
 		own.finished(thread).has("values.approver", `'approver2'`)
 	}
@@ -112,11 +112,11 @@ func TestAnAudienceBindsOverMCPAndA2A(t *testing.T) {
 		InputResponses: mcp.InputResponseMap{
 			waiting.text("structuredContent.questions_for_others.0.id"): &mcp.ElicitResult{Action: "accept", Content: map[string]any{"answer": true}},
 		},
-	}).has("isError", "true").mentions("content.0.text", "someone other than")
+	}).has("isError", "true").mentions("content.0.text", "for finance to answer")
 
 	c := fileClaim(a)
 	owner.a2a("refund").get(a2aTask{TaskInfo: c.task}).is(a2a.TaskStateWorking).mentions("status.message.parts.0.text", "Refund 9000?")
-	owner.a2a("refund").refuses(c.task, "yes", a2a.ErrUnauthorized, "someone other than")
+	owner.a2a("refund").refuses(c.task, "yes", a2a.ErrUnauthorized, "for finance to answer")
 	for _, other := range []string{"approver", "stranger"} {
 		a.with("User", other).a2a("refund").refuses(c.task, "yes", a2a.ErrTaskNotFound, "there is no task")
 	}
@@ -149,7 +149,7 @@ func TestAnAudienceBindsThroughARemoteGraph(t *testing.T) {
 	client, err := remote.NewClient(remote.Config{URL: far.url, APIKey: "key", HTTPClient: &http.Client{Transport: far}})
 	must(t, err)
 	b := fermata.NewBuilder[refund]("desk")
-	b.Subgraph("refund", compiled(remote.NewGraph[refund](client, remote.GraphConfig{Assistant: "refund"})))
+	b.Subgraph("refund", compiled(remote.NewGraph[refund](client, remote.GraphConfig{Assistant: "strict"})))
 	b.Edge(fermata.Start, "refund")
 	near := inMemory(t, server.Config{
 		Graphs: []fermata.AnyGraph{compiled(b.Compile())}, Guarded: map[string][]string{"desk": {"amount"}}, Authenticate: withRoles,
@@ -159,6 +159,7 @@ func TestAnAudienceBindsThroughARemoteGraph(t *testing.T) {
 	customer, colleague := near.with("User", "owner"), near.with("User", "approver")
 	hers, his := customer.ask("desk", `{'amount':1}`), colleague.ask("desk", `{'amount':2}`)
 	customer.answer(hers, true).refused(403, wire.CodeForbidden)
+	customer.do("GET /fermata/inbox", "").has("entries.0.questions.0.audience", `['finance']`)
 	colleague.answer(his, true).refused(403, wire.CodeForbidden).mentions("message", "someone other than approver")
 	colleague.answer(hers, true)
 	customer.finished(hers).has("values.paid", "true").has("values.approver", `'approver'`)

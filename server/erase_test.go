@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"bytes"
+	"context"
 	"database/sql"
 	"fmt"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
+	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server"
@@ -39,8 +41,25 @@ func leaveTraces(a api, marker, webhook string) {
 		keyed.do("POST "+runs+"/crons", `{'assistant_id':'steps','schedule':'@yearly',`+run+`}`)
 	}
 	a.do("PUT /store/items", `{'namespace':['notes',%q],'key':%[1]q,'value':{'note':%[1]q}}`, marker)
+	parent := a.thread()
+	a.do("POST "+parent+"/runs/wait", `{'assistant_id':'parent','input':{'text':%q}}`, marker)
+	a.do("POST /fermata"+parent+"/signals/note", "%q", marker)
+	eventually(a.t, "the child asks", func() bool { return a.do("GET /fermata/inbox?graph=child", "").at("entries.0") != nil })
 	a.a2a("ask").say(a2a.TaskInfo{ContextID: marker}, marker)
 	a.mcp().call("ask", fmt.Sprintf(`{'text':%q}`, marker))
+}
+
+// spawning is a graph that hands its text to a child, which asks.
+func spawning(w *world) fermata.AnyGraph {
+	child, b := w.line("child", "ask", asking[string]), fermata.NewBuilder[flow]("parent")
+	b.Node("spawn", func(ctx context.Context, s *flow) error {
+		_, err := fermata.Spawn(ctx, child, func(c *flow) { c.Text = s.Text }, fermata.SpawnOptions{Detached: true})
+		return err
+	})
+	b.Configure("spawn", fermata.NodeConfig[flow]{Calls: []fermata.AnyGraph{child}})
+	b.Edge(fermata.Start, "spawn")
+	b.Topics(noteTopic)
+	return compiled(b.Compile())
 }
 
 // tablesWith returns the tables that have the text anywhere.
@@ -88,7 +107,8 @@ func TestErasingACallerLeavesItInNoTable(t *testing.T) {
 		t.Parallel()
 		down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
 		t.Cleanup(down.Close)
-		a := serve(t, f, newWorld(), server.Config{Authenticate: byHeader, Webhooks: []string{down.URL}})
+		w := newWorld()
+		a := serve(t, f, w, server.Config{Graphs: append(w.graphs(), spawning(w)), Authenticate: byHeader, Webhooks: []string{down.URL}})
 		// The one ID begins with the other, and both need escaping in a path and a namespace.
 		const name = "ann.x/y"
 		ann, other, root := a.with("User", name), a.with("User", name+"2"), a.with("User", "root")
@@ -109,7 +129,7 @@ func TestErasingACallerLeavesItInNoTable(t *testing.T) {
 		}
 
 		ann.try("DELETE /fermata/callers/ann.x%2Fy", "").refused(403, wire.CodeForbidden)
-		root.do("DELETE /fermata/callers/ann.x%2Fy", "").has("", `{'threads':6,'assistants':1,'crons':2,'items':1}`)
+		root.do("DELETE /fermata/callers/ann.x%2Fy", "").has("", `{'threads':8,'assistants':1,'crons':2,'items':1}`)
 
 		equal(t, "what is left of hers", holdings(ann), []int{0, 0, 0, 0})
 		equal(t, "what the other has", holdings(other), others)
@@ -119,7 +139,7 @@ func TestErasingACallerLeavesItInNoTable(t *testing.T) {
 		}
 		erased, err := a.server.Erase(t.Context(), name+"2")
 		must(t, err)
-		equal(t, "erased from Go", erased, server.Erased{Threads: 6, Assistants: 1, Crons: 2, Items: 1})
+		equal(t, "erased from Go", erased, server.Erased{Threads: 8, Assistants: 1, Crons: 2, Items: 1})
 		if f.Name != "memory" {
 			equal(t, "tables with either ID", tablesWith(t, f, name), nil)
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 func ExampleConfig_guarded() {
-	ctx, graph := context.Background(), refunds("refund")
+	ctx, graph := context.Background(), refunds("refund", review)
 	config := server.Config{
 		Store:   memory.New(),
 		Graphs:  []fermata.AnyGraph{graph},
