@@ -29,7 +29,7 @@ type Policy[In any] struct {
 	NoEdit bool
 	// Timeout, unless zero, rejects a call that has waited so long.
 	Timeout time.Duration
-	// Audience names the roles or callers who may decide, as [fermata.AskOptions.Audience] does.
+	// Audience names the roles that may decide, as [fermata.AskOptions.Audience] does.
 	Audience []string
 	// ExcludeRequester keeps whoever gave the thread its last input from deciding.
 	ExcludeRequester bool

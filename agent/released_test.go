@@ -1,15 +1,16 @@
 package agent_test
 
 import (
+	"bytes"
 	"context"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/agent"
 	"github.com/fermata/fermata/llm"
 	"github.com/fermata/fermata/llm/llmtest"
+	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/memory"
 )
 
@@ -81,9 +82,23 @@ func TestThreadsPausedByTheFirstReleaseResume(t *testing.T) {
 	}
 }
 
+func TestCheckFindsNothingInThreadsOfTheFirstReleaseAndSaysWhatTheyLack(t *testing.T) {
+	var l ledger
+	lacking := map[string]bool{}
+	for name, g := range releasedGraphs(&l, func(m *llmtest.Model) llm.Model { return m }) {
+		for checked, err := range fermata.Check(t.Context(), imported(t, name), store.Filter{}, g) {
+			if err != nil || len(checked.Findings) > 0 || l.entries != nil {
+				t.Errorf("%s: %v (%v), after the calls %v", name, checked.Findings, err, l.entries)
+			}
+			lacking[name] = checked.LacksInputs
+		}
+	}
+	same(t, []any{len(lacking), lacking["tool-hook"]}, []any{6, true})
+}
+
 func imported(t *testing.T, name string) *memory.Store {
 	t.Helper()
-	store := memory.New()
-	must(fermata.Import(t.Context(), store, strings.NewReader(string(must(os.ReadFile("testdata/released/"+name+".jsonl"))))))
-	return store
+	s := memory.New()
+	must(fermata.Import(t.Context(), s, bytes.NewReader(must(os.ReadFile("testdata/released/"+name+".jsonl")))))
+	return s
 }

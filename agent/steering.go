@@ -48,15 +48,19 @@ func (l *loop) listen(ctx context.Context, d draft) (signalled bool, err error) 
 
 // take returns the signals on a topic, or none if the thread has no mailbox.
 func take[T any](ctx context.Context, l *loop, topic fermata.Topic[T]) ([]T, error) {
-	look := topic.Poll // a model call that is tried again hears what has come since
-	if l.hooksModel() {
-		look = topic.Drain // but not one whose reply a hook may be holding
+	poll := func(ctx context.Context, _ string) ([]T, error) {
+		signals, err := topic.Poll(ctx)
+		if errors.Is(err, fermata.ErrNoMailbox) {
+			return nil, nil
+		}
+		return signals, err
 	}
-	signals, err := look(ctx)
-	if errors.Is(err, fermata.ErrNoMailbox) {
-		return nil, nil
+	if !l.hooksModel() {
+		return poll(ctx, "") // so a model call that is tried again hears what has come since
 	}
-	return signals, err
+	// A hook may be holding a reply, which must not be put after a message that it never saw.
+	// Drain would do, but in a remote graph it takes the caller's signals, a run at a time.
+	return fermata.DoWith(ctx, topic.Name(), poll, fermata.DoOptions{Repeatable: true})
 }
 
 // hear appends the user's messages. If the agent is not at work, the first begins a turn.
