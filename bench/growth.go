@@ -16,6 +16,7 @@ var studies = []struct {
 }{
 	{table{"growth", "Growth", []string{"Cost of", "Among", "Cost", "At ten times", "Growth", "At most"}, nil}, (*lab).tenfold},
 	{table{"memory", "Memory", []string{"Holding", "Memory", "Goroutines"}, nil}, (*lab).memory},
+	{table{"check", "Checking threads", []string{"Paused threads", "Time for each", "Most live heap"}, nil}, (*lab).checks},
 	{table{"commits", "Shared commits", []string{"Store", "Threads", "Sync steps", "Steps in the time of one bare commit"}, nil}, (*lab).commits},
 	{table{"replicas", "Replicas", []string{"Replicas", "Runs"}, nil}, (*lab).replicas},
 	{table{"run-costs", "What a run costs the database", []string{"Clients", "Latency", "Statements", "Round trips"}, nil}, (*lab).runCosts},
@@ -163,6 +164,31 @@ func (l *lab) memory(ctx context.Context, t *table) error {
 	t.add(thousands(waiting)+" runs that wait on a model", megabytes(peak)+" resident at the peak, of "+verdict(peak <= budget, "1 GB"),
 		fmt.Sprint(reply.Figures["goroutines"]))
 	return err
+}
+
+// checks has a new process check each size, so that its heap is not the one that made the threads.
+func (l *lab) checks(ctx context.Context, t *table) error {
+	parker, err := l.start(ctx, fermata)
+	if err != nil {
+		return err
+	}
+	store, parked := l.store(sqlite), 0
+	for _, n := range []int{l.scale(1000), l.scale(10_000)} {
+		if _, err := parker.do(job.Job{Work: "park", Store: store, Size: n - parked}); err != nil {
+			return err
+		}
+		parked = n
+		checker, err := l.start(ctx, fermata)
+		if err != nil {
+			return err
+		}
+		reply, err := checker.check(job.Job{Work: "check", Store: store, Size: n}, strconv.Itoa(n))
+		if err != nil {
+			return err
+		}
+		t.add(thousands(n), duration(reply.Figures["seconds"]/float64(n)), megabytes(reply.Figures["heap"]))
+	}
+	return nil
 }
 
 func (l *lab) commits(ctx context.Context, t *table) error {

@@ -20,8 +20,8 @@ import (
 	"github.com/fermata/fermata/server"
 )
 
-// Config describes a program. With neither Graphs nor Setup it has no serve or
-// draw, and needs a server to run anything.
+// Config describes a program. With neither Graphs nor Setup it has no serve,
+// draw or check, and needs a server to run anything.
 type Config struct {
 	// Name is the program's, in help and hints. The default is its file's.
 	Name string
@@ -30,7 +30,7 @@ type Config struct {
 	// Store is the store to use when neither a flag nor the environment names one,
 	// such as "sqlite:threads.db". Unlike those it is made when first needed.
 	Store string
-	// Setup is called before graphs are served, run or drawn, with the store open
+	// Setup is called before graphs are served, run, drawn or checked, with the store open
 	// and the flags applied. It can add graphs that need the store, interceptors,
 	// authentication or limits. Its context ends once the last run has.
 	Setup func(ctx context.Context, config *server.Config) error
@@ -71,7 +71,7 @@ func New(config Config) *cobra.Command {
 	group("Run", p.run(), p.resume(), p.carryOn(), p.replay(), p.fork(), p.signal(), p.cancel())
 	group("Keep", p.export(), p.importThreads(), p.prune(), p.delete(), p.erase(), p.reencrypt())
 	if p.hasGraphs() {
-		root.AddCommand(p.serve(), p.draw())
+		root.AddCommand(p.serve(), p.draw(), p.check())
 	}
 	root.AddCommand(versionCommand())
 	return root

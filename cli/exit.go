@@ -29,13 +29,15 @@ const (
 	exitRefused
 	exitRunFailed
 	exitNoAccess
+	exitAtRisk
 	exitInterrupted exitCode = 130
 )
 
 const exitHelp = `Exit codes:
   0 done          3 the thread is paused or stopped   6 the run failed
   1 an error      4 no such store, thread or graph    7 no access to the server
-  2 wrong usage   5 refused, and nothing changed      130 interrupted`
+  2 wrong usage   5 refused, and nothing changed      8 check found threads at risk
+  130 interrupted`
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 

@@ -43,6 +43,8 @@ var (
 type target struct {
 	store  string
 	create bool
+	// readOnly opens the store as it is, with no migration.
+	readOnly bool
 	// implied means that nobody typed the store: it is the program's own.
 	implied bool
 
@@ -129,7 +131,7 @@ func openStore(ctx context.Context, t target, creatable bool) (storeurl.Store, e
 	if rest := address[len(filepath.VolumeName(address)):]; !strings.ContainsAny(rest, ":=@") && strings.ContainsAny(rest, `./\`) {
 		address = "sqlite:" + address
 	}
-	opened, err := storeurl.Open(ctx, address, storeurl.Config{MustExist: !t.create})
+	opened, err := storeurl.Open(ctx, address, storeurl.Config{MustExist: !t.create, ReadOnly: t.readOnly})
 	switch missing := errors.Is(err, store.ErrNotFound); {
 	case missing && creatable && !t.create:
 		return nil, fmt.Errorf("%w; check the address, or add --%s to make a new store", err, flagCreate)

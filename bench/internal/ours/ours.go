@@ -45,7 +45,7 @@ func Works(ctx context.Context) (job.Works, error) {
 	for name, work := range map[string]func(context.Context, task) (job.Reply, error){
 		"loop": c.loop, "fanout": c.fanOut, "pause": c.pause, "chat": c.chat, "transcript": c.transcript,
 		"open": c.open, "park": c.park, "crowd": c.crowd, "wait": waitOnModel,
-		"sleep": sleep, "signals": signals,
+		"sleep": sleep, "signals": signals, "check": c.check,
 		"unmarshal": unmarshal, "calls": calls, "rounds": rounds, "agent": agentTurns(3), "serial_agent": agentTurns(1),
 	} {
 		works[name] = func(j job.Job) (job.Reply, error) {

@@ -5,15 +5,18 @@ import (
 	"crypto/rand"
 	"fmt"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/bench/internal/job"
 	"github.com/fermata/fermata/llm"
+	"github.com/fermata/fermata/store"
 )
 
 // open times reading the state of a thread of about Size steps. That depends on
@@ -63,6 +66,30 @@ func holdingAfter(threads int, add func() error) (job.Reply, error) {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	return job.Reply{Figures: map[string]float64{"heap": float64(memory.HeapAlloc), "goroutines": float64(runtime.NumGoroutine())}}, err
+}
+
+// check checks all the threads in the store, which must be Size or so, and reports the
+// most live heap that it finds at ten points on the way.
+func (c *contender) check(ctx context.Context, t task) (job.Reply, error) {
+	var threads int
+	var memory runtime.MemStats
+	var heap uint64
+	began := time.Now()
+	for checked, err := range fermata.Check(ctx, t.store, store.Filter{Order: store.ByID}, c.gateGraph) {
+		if err != nil {
+			return job.Reply{}, err
+		}
+		if found := slices.Concat(checked.Findings, checked.Unchecked); len(found) > 0 {
+			return job.Reply{}, fmt.Errorf("thread %q: %v", checked.Thread, found)
+		}
+		if threads++; threads%max(t.Size/10, 1) == 0 {
+			runtime.GC()
+			runtime.ReadMemStats(&memory)
+			heap = max(heap, memory.HeapAlloc)
+		}
+	}
+	figures := map[string]float64{"heap": float64(heap), "seconds": time.Since(began).Seconds()}
+	return job.Reply{Result: fmt.Sprint(threads), Figures: figures}, nil
 }
 
 // CrowdSteps is how many steps each thread of the work "crowd" takes.
