@@ -64,3 +64,22 @@ func TestCheckMigratesNothing(t *testing.T) {
 		t.Error("the file has changed")
 	}
 }
+
+func TestBranchThatReusesDoesNotChargeAgain(t *testing.T) {
+	var charges atomic.Int64
+	sh := onSQLite(t)
+	sh.config.Graphs = billing(t, "charge", &charges)
+	sh.run(3, "run", "billing", "--thread", "t", "version=1")
+	sh.run(0, "resume", "t", "yes")
+	history := sh.run(0, "history", "t", "--json", "--branches").out.String()
+	sh.run(0, "replay", "t", "2", "--reuse", "results", "--preview").prints(`reuse +billing +do charge`, `run +billing +ask`)
+	sh.run(0, "fork", "t", "2", "version=2", "--reuse", "results", "--preview").prints(`run +billing +do charge`)
+	equal(t, "the history after previews", sh.run(0, "history", "t", "--json", "--branches").out.String(), history)
+
+	sh.run(0, "replay", "t", "2", "--reuse", "answers")
+	sh.run(3, "replay", "t", "2", "--reuse", "results")
+	equal(t, "charges with reuse", charges.Load(), 1)
+	sh.run(3, "fork", "t", "2", "version=2", "--reuse", "results")
+	sh.run(3, "replay", "t", "2")
+	equal(t, "charges after a change, and without reuse", charges.Load(), 3)
+}

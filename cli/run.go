@@ -189,33 +189,3 @@ func (p program) carryOn() *cobra.Command {
 func addEdits(cmd *cobra.Command) *[]string {
 	return cmd.Flags().StringArray("set", nil, "first write to the state, as `FIELD=TEXT` or FIELD:=JSON")
 }
-
-func (p program) replay() *cobra.Command {
-	return p.verb(&cobra.Command{
-		Use:               "replay THREAD CHECKPOINT",
-		Short:             "Run again from a checkpoint, on a new branch",
-		Long:              "Start a new branch from a checkpoint. All the work after it runs again, and asks again.",
-		Args:              takes(2, 2),
-		ValidArgsFunction: p.completeCheckpoints,
-	}, steers, branch)
-}
-
-func (p program) fork() *cobra.Command {
-	return p.verb(&cobra.Command{
-		Use:               "fork THREAD CHECKPOINT EDIT...",
-		Short:             "Change the state at a checkpoint, and run from there on a new branch",
-		Long:              "Replay from a checkpoint with a change to its state. EDIT is any of:\n" + writesHelp,
-		Example:           p.examples("fork rollout-42 7 version=2.31"),
-		Args:              takes(3, -1),
-		ValidArgsFunction: p.completeCheckpoints,
-	}, steers, branch)
-}
-
-func branch(ctx context.Context, s *session, args []string) (remote.RunRequest, error) {
-	at, err := checkpointArg(args[1])
-	if err != nil {
-		return remote.RunRequest{}, err
-	}
-	request, _, err := s.existing(ctx, args[0], at, args[2:])
-	return request, err
-}

@@ -71,6 +71,8 @@ type RunRequest struct {
 	Edit fermata.Values
 	// From runs from the checkpoint with this ID, on a new branch.
 	From string
+	// Reuse is what that branch takes from the old one. It needs a Fermata server.
+	Reuse fermata.Reuse
 
 	// Modes are the kinds of event to stream. The default is [ModeValues].
 	Modes []Mode
@@ -119,6 +121,9 @@ func (r *RunRequest) encode(route ...string) (request, error) {
 	}
 	if r.From != "" {
 		body["branch"] = true
+	}
+	if r.Reuse != "" {
+		body["reuse"] = r.Reuse
 	}
 	if r.Delay > 0 {
 		body["after_seconds"] = r.Delay.Seconds()
