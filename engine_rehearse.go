@@ -304,6 +304,7 @@ func (c callSite) rehearseWait(call *journal.Action, round int, question func(wo
 		settled := cmp.Or(recorded.Settled, new(journal.Settlement))
 		record := journal.Record{Kind: journal.KindSettle, Time: settled.At, Value: recorded.Value}
 		record.Won, record.Lost, record.By = settled.Won, recorded.Lost, settled.By
+		record.Question = recorded.Asked // or the next branch would take this answer for a result
 		return g.log.Write(call, &record)
 	case !h.dry:
 		return nil
