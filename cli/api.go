@@ -18,10 +18,11 @@ import (
 
 // api calls a server: the routes under /fermata itself, and the rest through a client.
 type api struct {
-	client    *remote.Client
-	http      *http.Client
-	base, key string
-	close     func() error
+	client *remote.Client
+	http   *http.Client
+	base   string
+	header http.Header
+	close  func() error
 }
 
 func dial(base, key string) (*api, error) {
@@ -35,11 +36,26 @@ func dial(base, key string) (*api, error) {
 func newAPI(base, key string, transport http.RoundTripper) (*api, error) {
 	// A redirect would carry the key to another host.
 	web := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	client, err := remote.NewClient(remote.Config{URL: base, APIKey: key, HTTPClient: web})
-	return &api{client: client, http: web, base: base, key: strings.TrimSpace(key), close: func() error {
+	header := credentials(base, strings.TrimSpace(key))
+	client, err := remote.NewClient(remote.Config{URL: base, Header: header, HTTPClient: web})
+	return &api{client: client, http: web, base: base, header: header, close: func() error {
 		web.CloseIdleConnections()
 		return nil
 	}}, err
+}
+
+// credentials offers a key in both headers that a server's Authenticate hook may read.
+// A user in the URL, as for a proxy, keeps Authorization for itself.
+func credentials(base, key string) http.Header {
+	header := http.Header{}
+	if key == "" {
+		return header
+	}
+	header.Set(wire.HeaderAPIKey, key)
+	if address, err := url.Parse(base); err == nil && address.User == nil {
+		header.Set("Authorization", "Bearer "+key)
+	}
+	return header
 }
 
 // segment keeps an ID such as ".." or "a/b" to one segment of a path.
@@ -61,9 +77,7 @@ func (a *api) sendOnce(ctx context.Context, key, method, route string, query url
 	if err != nil {
 		return nil, err
 	}
-	if a.key != "" {
-		request.Header.Set(wire.HeaderAPIKey, a.key)
-	}
+	request.Header = a.header.Clone()
 	if key != "" {
 		request.Header.Set(wire.HeaderIdempotencyKey, key)
 	}

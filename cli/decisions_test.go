@@ -5,11 +5,11 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/cli"
-	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server"
 	"github.com/fermata/fermata/store/memory"
 )
@@ -35,7 +35,7 @@ func TestAnApproverAnswersAThreadThatItCannotRead(t *testing.T) {
 		Store: memory.New(), Graphs: []fermata.AnyGraph{must(b.Compile())(t)}, Guarded: map[string][]string{"gate": {"version"}},
 		Logger: slog.New(slog.DiscardHandler),
 		Authenticate: func(r *http.Request) (server.Caller, error) {
-			name := r.Header.Get(wire.HeaderAPIKey)
+			name := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 			return server.Caller{ID: name, Roles: []string{name}}, nil
 		},
 	}))(t)
