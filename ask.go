@@ -23,7 +23,7 @@ type AskOptions[T any] struct {
 	Deadline time.Time
 	Default  T
 
-	// Audience names the roles or callers who may answer, where a server enforces it.
+	// Audience names the roles that may answer, where a server enforces it.
 	// Exclude names those who may not, by their [Options.By], and ExcludeRequester adds
 	// whoever gave the thread its last input. Any of them implies Bind.
 	Audience, Exclude []string

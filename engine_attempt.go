@@ -96,6 +96,11 @@ func (a *attempt) Value(key any) any {
 			return remoteCaller{a.task}
 		}
 		return nil
+	case link.CheckerKey:
+		if a.isTask() && a.task.graph.rehearsal.isCheck() {
+			return taskChecker{a.task}
+		}
+		return nil
 	default:
 		return a.Context.Value(key)
 	}

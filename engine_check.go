@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/engine/schema"
 	"github.com/fermata/fermata/store"
 )
@@ -133,7 +134,9 @@ func (c callSite) checkUnfinished(call *journal.Action, e *effect) error {
 			c.from.task.stopShort()
 		}
 	} else if e.Repeatable {
-		c.from.task.stopShort() // it may be one that is made on every entry
+		// It may be one that is made on every entry, so the records after it may yet be reached.
+		g.rehearsal.report(g.finding(CauseUnchecked, call, "it is repeatable and has no record, and its function is never run in a check", ""))
+		c.from.task.stopShort()
 	}
 	return c.from.callEnded(call, journal.Paused, nil)
 }
@@ -146,13 +149,39 @@ func (t *task) stopShort() {
 }
 
 // checkEffect lets a task go on only if it is known to pause before it does anything new.
+// One with no recorded input may have paused before its effect, at a call that is now gone.
 func (t *task) checkEffect(name string, in *given) error {
-	g := t.graph
-	g.checkInput(t.action, in)
-	if t.action.Outcome == journal.Paused && !t.action.BackingOff() {
+	t.graph.checkInput(t.action, in)
+	if t.action.Outcome == journal.Paused && !t.action.BackingOff() && t.action.Given != "" {
 		return nil
 	}
-	g.rehearsal.report(g.finding(CauseUnchecked, t.action, fmt.Sprintf("the effect %q has not finished, and is never run in a check", name), ""))
+	return taskChecker{t}.Stop(fmt.Sprintf("the effect %q has not finished, and is never run in a check", name))
+}
+
+// taskChecker implements [link.Checker].
+type taskChecker struct{ task *task }
+
+func (c taskChecker) Ahead() (ahead []link.RecordedCall) {
+	t := c.task
+	var calls []journal.Action
+	t.graph.log.Look(func(*journal.Waits) {
+		for _, call := range t.action.Children() {
+			calls = append(calls, *call)
+		}
+	})
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, call := range calls {
+		if key := journal.ParseKey(call.Name); !t.made(key) {
+			ahead = append(ahead, link.RecordedCall{Name: key.Name, Paused: call.Outcome == journal.Paused && !call.Withdrawn})
+		}
+	}
+	return ahead
+}
+
+func (c taskChecker) Stop(reason string) error {
+	t := c.task
+	t.graph.rehearsal.report(t.graph.finding(CauseUnchecked, t.action, reason, ""))
 	t.stopShort()
 	t.stopAtEffect(nil)
 	return ErrPaused

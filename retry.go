@@ -12,7 +12,7 @@ type Retry struct {
 	// Attempts is how many tries there are in all: in one verb, unless Durable.
 	Attempts int
 	// Delay is about how long to wait before the second try. It doubles each time,
-	// up to MaxDelay. They default to 100 ms and 30 s.
+	// up to MaxDelay. They default to 100 ms, and to 30 s or Delay if that is longer.
 	Delay, MaxDelay time.Duration
 	// If picks the errors to retry. Nil picks all but those that would only happen
 	// again: panics, and mistakes in a graph or its state.

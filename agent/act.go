@@ -109,7 +109,7 @@ func (l *loop) run(ctx context.Context, d draft, call llm.ToolCall) (llm.Message
 		return llm.Message{}, Fatal(err)
 	}
 	ctx = context.WithValue(ctx, passedKey{}, 0) // a sub-agent's call starts before its own gates
-	return tool.Run(context.WithValue(ctx, keyKey{}, key), call)
+	return runTool(context.WithValue(ctx, keyKey{}, key), tool, call)
 }
 
 // resultOf makes the call's result of what a tool or hook returned, unless that ends

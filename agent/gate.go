@@ -24,7 +24,7 @@ func GateWith[In any](tool llm.Tool, policy Policy[In]) llm.Tool {
 	}
 	gated := tool
 	judged, _ := schema.Fields(reflect.TypeFor[In]()) // nil for a recursive type
-	gated.Run = func(ctx context.Context, call llm.ToolCall) (llm.Message, error) {
+	gated.Run = gate(func(ctx context.Context, call llm.ToolCall) (llm.Message, error) {
 		if field := strayField(judged, tool.Schema); field != "" {
 			return llm.Message{}, Fatal(fmt.Errorf("the policy's type %v has the field %q, which tool %q does not take; "+
 				"give Policy the tool's own argument type", reflect.TypeFor[In](), field, tool.Name))
@@ -35,13 +35,13 @@ func GateWith[In any](tool llm.Tool, policy Policy[In]) llm.Tool {
 		case err != nil:
 			return llm.Message{}, err
 		case d.Type == typeApprove:
-			return tool.Run(ctx, call)
+			return runTool(ctx, tool, call)
 		case d.Type == typeEdit:
 			return runEdited(ctx, tool, call, string(d.Edited.Args))
 		default:
 			return call.Failure(strings.TrimSpace(rejection + " " + d.Message)), nil
 		}
-	}
+	}).run
 	return gated
 }
 
@@ -74,7 +74,7 @@ func runEdited(ctx context.Context, tool llm.Tool, call llm.ToolCall, args strin
 	if err := tool.Check(call); err != nil {
 		return llm.Message{}, fmt.Errorf("%s%w", notice, err)
 	}
-	result, err := tool.Run(ctx, call)
+	result, err := runTool(ctx, tool, call)
 	if err != nil {
 		return result, fmt.Errorf("%s%w", notice, err)
 	}

@@ -51,10 +51,10 @@ func (p Policy[In]) decide(ctx context.Context, tool llm.Tool, call llm.ToolCall
 	now.Args = fmt.Sprintf("%.12x", sha256.Sum256(args))
 	decided, answered := decision{Type: typeApprove}, verdict{}
 	for latest := false; !latest && decided.Type != typeReject; {
-		v, err := fermata.DoWith(ctx, policyName(gatesPassed(ctx)), func(context.Context, string) (verdict, error) {
+		v, err := nextVerdict(ctx, func(context.Context, string) (verdict, error) {
 			latest = true
 			return now, failure
-		}, fermata.DoOptions{Repeatable: true})
+		})
 		if err != nil {
 			return decision{}, cmp.Or(failure, Fatal(err))
 		}
@@ -66,6 +66,16 @@ func (p Policy[In]) decide(ctx context.Context, tool llm.Tool, call llm.ToolCall
 		}
 	}
 	return decided, nil
+}
+
+// nextVerdict returns the next recorded verdict, and after the last records the current one.
+// A check would stop at that new call, and see nothing behind the gate, so it makes none.
+func nextVerdict(ctx context.Context, current func(context.Context, string) (verdict, error)) (verdict, error) {
+	name := policyName(gatesPassed(ctx))
+	if checkedPast(ctx, name) {
+		return current(ctx, "")
+	}
+	return fermata.DoWith(ctx, name, current, fermata.DoOptions{Repeatable: true})
 }
 
 func (p Policy[In]) judge(ctx context.Context, tool llm.Tool, call llm.ToolCall) (v verdict, err error) {
@@ -95,7 +105,7 @@ func (p Policy[In]) ask(ctx context.Context, tool llm.Tool, request action) (dec
 	options := fermata.AskOptions[answer]{Name: approvalName(gatesPassed(ctx)), Bind: true, Schema: schema}
 	options.Audience, options.ExcludeRequester = p.Audience, p.ExcludeRequester
 	if p.Timeout > 0 {
-		options.Deadline = time.Now().Add(p.Timeout)
+		options.Deadline = fermata.Now(ctx).Add(p.Timeout)
 		options.Default = answer{[]decision{{Type: typeReject, Message: "Nobody approved it in time."}}}
 	}
 	given, err := fermata.AskWith(ctx, question{[]action{request}, []review{{request.Name, allowed}}}, options)
