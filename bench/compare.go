@@ -38,7 +38,7 @@ var comparisons = []comparison{
 	duel("pause-sqlite", "a pause and resume, SQLite, Sync", 4, langGraph, pause, sqlite, "sync"),
 	{"chat-turn", "turn 1,000 of a chat, SQLite", "LangGraph, DeltaChannel", 20, duration, (*lab).chatTurn},
 	{"chat-bytes", "the file after those turns", "LangGraph, DeltaChannel", 4, megabytes, (*lab).chatBytes},
-	{"server-runs", "runs through /runs/wait, 50 clients", "LangGraph's JS dev server", 10, perSecond, (*lab).serverRuns},
+	{"server-runs", "runs through /runs/wait, 50 clients, memory store", "LangGraph's JS dev server", 10, perSecond, (*lab).serverRuns},
 	{"server-postgres-dbos", "the same, PostgreSQL", "DBOS behind a handler", 2, perSecond, (*lab).runsBesideDBOS},
 	{"server-postgres-floor", "the same", "two bare commits", 0.4, perSecond, (*lab).runsBesideFloor},
 	{"server-tokens", "a token, 10 streams of 50 a second, PostgreSQL", "a statement each", 4, statementCount, (*lab).serverTokens},

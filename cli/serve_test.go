@@ -118,7 +118,7 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		{7, "threads --server " + stranger.URL, `not from a Fermata server`},
 		{0, "--json threads --store memory", `^$`},
 		{0, "draw gate", `(?s)flowchart.*plan`},
-		{0, "version --json", `"format":1,`},
+		{0, "version --json", `"format":2,`},
 		{0, "completion zsh", `compdef`},
 		{0, "__complete run ga", `(?m)^gate$`},
 	} {
