@@ -74,7 +74,9 @@ func BenchmarkPage(b *testing.B) {
 	long := fermata.Inspect(s, "long")
 	measure("threads", func() (any, error) { return native.Threads(ctx, s, store.Filter{Order: store.ByUpdated, Limit: 50}) })
 	measure("prefix", func() (any, error) { return native.ThreadsWithPrefix(ctx, s, store.Filter{Limit: 50}, "order-7") })
-	measure("inbox", func() (any, error) { return native.Inbox(ctx, s, store.Filter{Limit: 25}) })
+	measure("inbox", func() (any, error) {
+		return native.Threads(ctx, s, store.Filter{Asking: true, Order: store.ByUpdated, Limit: 25})
+	})
 	measure("snapshot", func() (any, error) { return native.Snapshot(ctx, long, 0) })
 	measure("history", func() (any, error) {
 		return native.History(ctx, long, fermata.HistoryOptions{Before: size, AllBranches: true, Limit: 100})
