@@ -153,13 +153,13 @@ func (r *run) deliverNow(ctx context.Context) error {
 	}
 	l := &r.live
 	l.mu.Lock()
-	interrupt, timed := l.interrupt, l.timed && l.timerEnd == 0
+	interrupt, timed := l.interrupt, l.timed
 	l.mu.Unlock()
 	if cancelled {
 		interrupt(ErrCancelled)
 		return nil
 	}
-	if timed {
+	if timed { // even if one is set: a wait that opened meanwhile may have set it past an older one
 		r.setNextTimer(now)
 	}
 	for _, a := range woken {

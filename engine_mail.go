@@ -79,8 +79,9 @@ func (r *run) readMail(ctx context.Context, all bool) error {
 func (m *mailbox) take(seq int64) letter {
 	i, _ := slices.BinarySearchFunc(m.unread, seq, func(l letter, seq int64) int { return cmp.Compare(l.Seq, seq) })
 	taken := m.unread[i]
-	if i == 0 {
-		m.unread = m.unread[1:] // the usual case moves nothing
+	if i < len(m.unread)/2 { // letters are mostly taken from near the front, so that is what moves
+		copy(m.unread[1:], m.unread[:i])
+		m.unread = m.unread[1:]
 	} else {
 		m.unread = slices.Delete(m.unread, i, i+1)
 	}
