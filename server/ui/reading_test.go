@@ -78,12 +78,13 @@ func longChat(p *page) {
 }
 
 func markdown(p *page) {
-	p.run("refunds", "t", saying("## Plan\n\n3. **Pay** `now` &amp; later\n\n| a |\n|--:|\n| 1 |\n\n"+
+	p.run("refunds", "t", saying("## Plan\n\n3. **Pay** `now` &amp; later\n\n| a |\n|--:|\n| 1 |\n\n1. one\n\n"+
 		"[good](https://example.com/) [bad](javascript:alert(1)) [local](#/inbox) ![pixel](pixel.png) <b id=injected>x</b> &#x202e;"))
 	p.visit("threads/t/chat")
 	const reply = `//*[@class='markdown']`
 	p.sees(reply+`/h2[.='Plan']`, reply+`/ol[@start=3]/li[strong='Pay'][code='now'][contains(., '& later')]`, reply+`//td[.='1']`,
 		reply+`//a[@href='https://example.com/'][contains(@rel, 'noreferrer')]`, reply+text("<b id=injected>"), reply+text(`\u202e`))
+	p.script(reply+`/ol[li='one']`, `e => e?.start === 1`)
 	p.lacks(reply + `//*[self::img or @id='injected' or self::a and .!='good']`)
 }
 

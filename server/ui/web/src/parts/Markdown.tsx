@@ -47,7 +47,8 @@ function leaf(token: Token): ComponentChildren {
 function branch(opening: Token, children: ComponentChildren[]): ComponentChildren {
   if (opening.hidden) return h(Fragment, null, children);
   if (opening.tag === "a") return <Outside href={String(opening.attrGet("href"))}>{children}</Outside>;
-  return h(opening.tag, { dir: "auto", start: opening.attrGet("start"), style: opening.attrGet("style") }, children);
+  // The parser's own attributes are a list's start and a cell's alignment.
+  return h(opening.tag, { dir: "auto", ...Object.fromEntries(opening.attrs ?? []) }, children);
 }
 
 function elements(tokens: Token[]): ComponentChildren[] {
