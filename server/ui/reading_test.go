@@ -115,13 +115,14 @@ func linksAndBack(p *page) {
 		}
 	}
 
+	traced := func(step int) string { return fmt.Sprintf(`//*[@data-row][.//small='step %d']`, step) }
 	p.visit("threads/t/trace?outcome=done&action=120")
-	p.inView(row(1, "step 120") + `[@aria-expanded='true']`)
-	p.script(row(1, "step 60"), `e => (addEventListener("scroll", () => window.scrolled = true), e.scrollIntoView({block: "center"}), window.scrolled)`)
+	p.inView(traced(120) + `[@aria-expanded='true']`)
+	p.script(traced(60), `e => (addEventListener("scroll", () => window.scrolled = true), e.scrollIntoView({block: "center"}), window.scrolled)`)
 	p.click(anchor("Inbox"))
 	p.sees(`//h1[.='Inbox']`)
 	p.script("//body", `() => (history.back(), true)`)
-	p.inView(row(1, "step 60"))
+	p.inView(traced(60))
 	p.click(anchor("History"))
 	p.sees(panel("Checkpoints"))
 	p.click(anchor("Trace"))
