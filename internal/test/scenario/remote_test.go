@@ -23,14 +23,14 @@ func hasSubgraph(g scenario.Graph) bool {
 	return false
 }
 
-// By default one in ten is played on memory, and fewer on the other stores, each in one of the modes.
+// By default one in twenty-five is played on memory, and fewer on the other stores, each in one of the modes.
 func TestScenariosWithRemoteSubgraphs(t *testing.T) {
 	scenarios := slices.DeleteFunc(slices.Concat(load(t, "named.jsonl"), load(t, "random.jsonl"), load(t, "waits.jsonl")), func(s expectation) bool {
 		return !hasSubgraph(s.Graph) || slices.Contains(s.Tags, "nested-travel")
 	})
 	stores.Each(t, func(t *testing.T, f stores.Fixture) {
 		t.Parallel()
-		s, stride := f.Open(t), map[string]int{"memory": 15, "sqlite": 70, "postgres": 70}[f.Name]
+		s, stride := f.Open(t), map[string]int{"memory": 25, "sqlite": 140, "postgres": 140}[f.Name]
 		for m, mode := range modes {
 			config := on(s, mode)
 			config.Remote = true

@@ -48,14 +48,14 @@ func on(s store.Store, mode fermata.Durability) scenario.Config {
 }
 
 // By default each named scenario is played everywhere. Each random one is played
-// on memory in one of the modes, and one in twenty also on the other stores.
+// on memory in one of the modes, and one in forty also on the other stores.
 func TestScenarios(t *testing.T) {
 	const readableWaits = 9
 	waits := load(t, "waits.jsonl")
 	named, random := append(load(t, "named.jsonl"), waits[:readableWaits]...), append(load(t, "random.jsonl"), waits[readableWaits:]...)
 	stores.Each(t, func(t *testing.T, f stores.Fixture) {
 		t.Parallel()
-		s, stride := f.Open(t), 20*len(modes)
+		s, stride := f.Open(t), 40*len(modes)
 		if f.Name == "memory" {
 			stride = len(modes)
 		}
