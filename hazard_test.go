@@ -125,7 +125,7 @@ func TestAPanicInAnyOfTheUsersCodeIsAnError(t *testing.T) {
 			chain(b, "a")
 			chain(b, "b")
 			res, err := inMemory(compile(t, b)).Run(t.Context(), nil)
-			wantAs[*fermata.PanicError](t, err)
+			wantText(t, wantAs[*fermata.PanicError](t, err), "panic: ")
 			wantLog(t, res, "b")
 		})
 	}

@@ -134,7 +134,8 @@ func TestOfManyAnswersAtOnceExactlyOneCounts(t *testing.T) {
 			var wg sync.WaitGroup
 			for i := range cap(winners) {
 				wg.Go(func() {
-					answers, err := fermata.Answers{id: fmt.Sprint(i)}, error(nil)
+					answers := fermata.Answers{id: fmt.Sprint(i)}
+					var err error
 					if i == 0 {
 						_, err = thread.Resume(t.Context(), answers)
 					} else {

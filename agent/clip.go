@@ -65,7 +65,7 @@ func (c clipper) squeeze(messages []llm.Message) []llm.Message {
 		}
 		return sum
 	}
-	largest := slices.Max(append(sizes, 0))
+	largest := slices.Max(append([]int{0}, sizes...))
 	room := max(c.window-llm.EstimateTokens(messages...)+total(largest), c.window/2)
 	limit := sort.Search(largest, func(limit int) bool { return total(limit+1) > room })
 	for i, m := range messages {

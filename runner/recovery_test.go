@@ -139,7 +139,7 @@ func TestConnectionsThatGoSilentAreGivenUp(t *testing.T) {
 	}
 	proxy.Silence()
 	close(gate.pass)
-	for _, run := range append(runs, reader.submit(runner.Request{Thread: "new", Command: named("once")})) {
+	for _, run := range append([]runner.Run{reader.submit(runner.Request{Thread: "new", Command: named("once")})}, runs...) {
 		reader.ends(run, runner.StatusSucceeded)
 		equal(t, "log", reader.log(run.Thread), "once")
 	}

@@ -49,7 +49,7 @@ func TestARepeatedKeyGetsTheFirstRun(t *testing.T) {
 			all.Go(func() { runs[i], _ = r.try(request) })
 		}
 		all.Wait()
-		for _, run := range append(runs, r.submit(request)) {
+		for _, run := range append([]runner.Run{r.submit(request)}, runs...) {
 			equal(t, "ID", r.ends(run, runner.StatusSucceeded).ID, runs[0].ID)
 		}
 		equal(t, "log", r.log("t"), "once")

@@ -105,7 +105,7 @@ func (c Command) encode() (command runs.Command, err error) {
 		command.Verb = runs.VerbStart
 	}
 	if c.verb == runs.VerbResume && len(c.answers) == 0 {
-		return command, errors.New("Resume was given no answers") //nolint:staticcheck // it is a name
+		return command, errors.New("Resume was given no answers")
 	}
 	if err := recode(c.values, &command.Values); err != nil {
 		return command, fmt.Errorf("the input or the edit must encode as a JSON object: %w", err)

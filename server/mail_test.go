@@ -153,7 +153,7 @@ func TestAnAnswerOrADeadlineDoesNotWaitForASlowSibling(t *testing.T) {
 }
 
 func TestOfTwoAnswersAtOnceOneIsRefused(t *testing.T) {
-	onTwoReplicas(t, func(t *testing.T, a, b api) {
+	onTwoReplicas(t, func(_ *testing.T, a, b api) {
 		for range 8 {
 			thread := a.thread()
 			id := a.do("POST "+thread+"/runs/wait", `{'assistant_id':'ask','input':{}}`).text("__interrupt__.0.id")

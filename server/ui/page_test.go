@@ -247,7 +247,10 @@ func (p *page) post(path, body string) {
 	request := must(http.NewRequestWithContext(p.t.Context(), http.MethodPost, p.url+path, strings.NewReader(body)))
 	request.Header.Set("Content-Type", "application/json")
 	request.Close = true
-	reply := must(http.DefaultClient.Do(request))
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		p.t.Fatal(err)
+	}
 	defer reply.Body.Close()
 	if reply.StatusCode >= 300 {
 		p.t.Fatalf("POST %s: %s", path, must(io.ReadAll(reply.Body)))

@@ -59,7 +59,7 @@ type Store struct {
 	readers, shared *sql.DB
 	reads           *statements
 	keys            *seal.Keyring
-	watches         watch.Hub
+	watches         *watch.Hub
 	// firstRelease means that the tables are that release's, which only ReadOnly leaves so.
 	firstRelease bool
 	closed       atomic.Bool
@@ -118,7 +118,7 @@ func open(ctx context.Context, path string, config Config) (*Store, error) {
 	s.readers.SetMaxOpenConns(size)
 	s.readers.SetMaxIdleConns(size)
 	s.reads = &statements{db: s.readers}
-	s.watches.Poll = s.lastMail
+	s.watches = &watch.Hub{Poll: s.lastMail}
 	if err := keys.Attach(ctx, register{s}); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

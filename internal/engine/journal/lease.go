@@ -235,7 +235,7 @@ func guard(call func() error) (err error) {
 func Lasting(err error) bool {
 	for _, known := range []error{
 		store.ErrLeaseLost, store.ErrConflict, store.ErrInvalid, store.ErrCorrupt, store.ErrNewerFormat, store.ErrClosed,
-		store.ErrNotFound, store.ErrMailboxFull, store.ErrMailChanged, errStorePanicked,
+		store.ErrNotFound, store.ErrMailboxFull, store.ErrMailChanged, store.ErrKey, errStorePanicked,
 	} {
 		if errors.Is(err, known) {
 			return true

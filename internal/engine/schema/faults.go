@@ -141,6 +141,6 @@ func count(n int, noun string) string {
 }
 
 func jsonText(value any) string {
-	data, _ := json.Marshal(value) // it was decoded from JSON
+	data, _ := json.Marshal(value) //nolint:errchkjson // it was decoded from JSON
 	return string(data)
 }
