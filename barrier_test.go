@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/store/memory"
 )
 
@@ -15,7 +16,7 @@ func TestABarrierIsDurableAndHasTheKeyOfADo(t *testing.T) {
 		return graph.With(fermata.Options{Durability: fermata.Exit}).Thread(s, "t")
 	}
 	_, err := thread(func(ctx context.Context, _ *job) error {
-		keys = append(keys, ok(fermata.Barrier(ctx, "tool"))(t))
+		keys = append(keys, ok(link.Barrier(ctx, "tool"))(t))
 		equal(t, ok(fermata.Inspect(s, "t").State(ctx))(t).Next, []string{"b"})
 		return errBoom
 	}).Run(t.Context(), nil)

@@ -129,7 +129,7 @@ func TestAChildStartsOnceReportsItsEndAndIsCancelledWithItsParent(t *testing.T) 
 				if err != nil {
 					return err
 				}
-				res, err := fermata.Child(ctx, child, end.Thread).State(ctx)
+				res, err := fermata.ChildThread(ctx, child, end.Thread).State(ctx)
 				if c.hit("saw " + res.State.Name + " " + string(end.Status)); err != nil {
 					return err
 				}

@@ -15,8 +15,8 @@ type DoOptions struct {
 	// Repeatable is for a function that is cheap and harmless to run twice. The call
 	// then does not wait for the store, and a crash soon after it can lose its result.
 	Repeatable bool
-	// Input, unless nil, is what the function acts on: any value that survives JSON, or an
-	// [Input]. It is recorded for the trace, so that [Check] and a playback can tell when it
+	// Input, unless nil, is what the function acts on: any value that survives JSON, or a
+	// [CallInput]. It is recorded for the trace, so that [Check] and a playback can tell when it
 	// has changed, and so that a branch reuses the result only if it has not.
 	Input any
 }
@@ -96,8 +96,3 @@ func WaitAll[T any](futures ...*Future[T]) ([]T, error) {
 	}
 	return results, paused
 }
-
-// Barrier is a call of [Do] that has no function and leaves no record: it returns the
-// call's key once all that came before it is durable. It saves a commit in a node whose
-// own update is record enough of the one effect that follows.
-func Barrier(ctx context.Context, name string) (key string, err error) { return passBarrier(ctx, name) }

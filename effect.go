@@ -2,9 +2,9 @@ package fermata
 
 import "context"
 
-// Input describes what an effect is given, where the value alone would not do. Give it,
+// CallInput describes what a call is given, where the value alone would not do. Give it,
 // or any other value that survives JSON, to [DoOptions.Input] or [Effect].
-type Input struct {
+type CallInput struct {
 	// Value is what the trace shows.
 	Value any
 	// Key, unless nil, decides in its place whether two inputs are the same.

@@ -91,6 +91,8 @@ func (a *attempt) Value(key any) any {
 	switch key.(type) {
 	case attemptKey:
 		return a
+	case link.CallsKey:
+		return linkedCalls{}
 	case link.CallerKey:
 		if a.isTask() {
 			return remoteCaller{a.task}

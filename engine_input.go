@@ -22,9 +22,9 @@ func (r *run) encodeInput(input any) (_ *given, err error) {
 	if input == nil || r.lease == nil && r.rehearsal == nil {
 		return nil, nil
 	}
-	detailed, ok := input.(Input)
+	detailed, ok := input.(CallInput)
 	if !ok {
-		detailed = Input{Value: input}
+		detailed = CallInput{Value: input}
 	}
 	in := &given{id: detailed.ID}
 	in.value, err = codec.Marshal(detailed.Value)

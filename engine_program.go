@@ -159,7 +159,7 @@ func (n *node) choose(draft any, chosen []plan.Task) (_ []plan.Task, err error) 
 func (p *program) topology() Topology {
 	t := Topology{Name: p.name, Version: p.version, Edges: slices.Clone(p.edges), OnCancel: slices.Clone(p.onCancel)}
 	for _, name := range slices.Sorted(maps.Keys(p.topics)) {
-		t.Topics = append(t.Topics, Field{Name: name, Schema: p.topics[name]})
+		t.Topics = append(t.Topics, TopicInfo{Name: name, Schema: p.topics[name]})
 	}
 	for _, field := range p.schema.Fields {
 		t.Fields = append(t.Fields, Field{field.Name, FieldKind(field.Kind), schema.For(field.JSONType)})

@@ -13,6 +13,9 @@ import (
 	"github.com/fermata/fermata/store"
 )
 
+// metadataDetached is the metadata key under which a child holds its [SpawnOptions.Detached].
+const metadataDetached = "fermata:detached"
+
 // This file starts child threads, and carries ends and cancellations between them and
 // their parents.
 
@@ -65,7 +68,7 @@ func (r *run) createChild(ctx context.Context, child threadRef, input edit, opti
 }
 
 func (r *run) childLabels(detached bool) store.Metadata {
-	return store.Metadata{MetadataParent: codec.AppendString(nil, r.thread.id), MetadataDetached: strconv.AppendBool(nil, detached)}
+	return store.Metadata{MetadataParent: codec.AppendString(nil, r.thread.id), metadataDetached: strconv.AppendBool(nil, detached)}
 }
 
 // reportToParent signals the end of a spawned thread. It comes before the last commit, so

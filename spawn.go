@@ -2,14 +2,10 @@ package fermata
 
 import "context"
 
-// Metadata keys of a thread that [Spawn] made. It also gets those of its parent's keys
-// that begin with "fermata:", such as a server's note of its owner.
-const (
-	// MetadataParent holds the parent thread's ID.
-	MetadataParent = "fermata:parent"
-	// MetadataDetached holds its [SpawnOptions.Detached].
-	MetadataDetached = "fermata:detached"
-)
+// MetadataParent is the metadata key under which a thread that [Spawn] made holds its
+// parent's ID. It also gets those of its parent's keys that begin with "fermata:", such
+// as a server's note of its owner.
+const MetadataParent = "fermata:parent"
 
 // SpawnOptions adjust a call of [Spawn].
 type SpawnOptions struct {
@@ -21,7 +17,7 @@ type SpawnOptions struct {
 	Detached bool
 }
 
-// ChildEnd tells a parent how a thread that it spawned has ended. [Child] reaches its state.
+// ChildEnd tells a parent how a thread that it spawned has ended. [ChildThread] reaches its state.
 type ChildEnd struct {
 	Thread string `json:"thread"`
 	Status Status `json:"status"`
@@ -37,13 +33,13 @@ func Spawn[S any](ctx context.Context, graph *Graph[S], input func(*S), options 
 	return spawn(ctx, programOf(graph), editOf(input), options)
 }
 
-// Child returns a handle on a thread in the running node's store, such as one that it
+// ChildThread returns a handle on a thread in the running node's store, such as one that it
 // spawned. What it reads or sends is not recorded, so use it inside [Do].
-func Child[S any](ctx context.Context, graph *Graph[S], thread string) *Thread[S] {
+func ChildThread[S any](ctx context.Context, graph *Graph[S], thread string) *Thread[S] {
 	s, options := storeOf(ctx)
 	return graph.Thread(s, thread).With(options)
 }
 
 // Calls returns the graphs that the nodes list in [NodeConfig.Calls], at any depth. A runner
-// or a server also runs the threads that are spawned of them.
+// or a server also runs the threads that are spawned of them. Give them to [Check] too.
 func (g *Graph[S]) Calls() []AnyGraph { return g.program.declaredGraphs(nil, map[*program]bool{}) }

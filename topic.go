@@ -62,25 +62,17 @@ func (t Topic[T]) Receive(ctx context.Context) (value T, err error) {
 // Drain takes all the signals that are there, oldest first, and never waits. Every later
 // entry of the node gets the same ones here, even if there were none.
 func (t Topic[T]) Drain(ctx context.Context) (values []T, err error) {
-	return t.drain(ctx, true)
-}
-
-// Poll is [Topic.Drain], but finding none leaves no record, so a later entry of the node
-// looks again. Use it only where nothing recorded after it depends on there being none.
-// In a remote graph it finds none.
-func (t Topic[T]) Poll(ctx context.Context) (values []T, err error) {
-	return t.drain(ctx, false)
-}
-
-func (t Topic[T]) drain(ctx context.Context, recordNone bool) (values []T, err error) {
 	var value T
-	err = drain(ctx, t.Into(&value).arm, recordNone, func() { values = append(values, value) })
+	err = drain(ctx, t.Into(&value).arm, true, func() { values = append(values, value) })
 	return values, err
 }
 
 // Into is the case of [First] that a signal comes.
-func (t Topic[T]) Into(value *T) Case {
-	return Case{arm{topic: t.name, decode: decodeInto(value), invalid: checkTopic(t)}}
+func (t Topic[T]) Into(value *T) Case { return t.IntoFrom(value, nil) }
+
+// IntoFrom is [Topic.Into] that also says who sent the signal, as [AskOptions.From] does of an answer.
+func (t Topic[T]) IntoFrom(value *T, from *Origin) Case {
+	return Case{arm{topic: t.name, decode: decodeInto(value), origin: from, invalid: checkTopic(t)}}
 }
 
 // Topics declares topics that the graph's nodes receive from. That is needed only for

@@ -15,11 +15,17 @@ type Topology struct {
 	Fields []Field
 	Nodes  []Node
 	Edges  []Edge
-	// Topics are the declared ones, those of its subgraphs included, by name. Each has
-	// only a Name and a Schema.
-	Topics []Field
+	// Topics are the declared ones, those of its subgraphs included, by name.
+	Topics []TopicInfo
 	// OnCancel are the nodes of [Builder.OnCancel].
 	OnCancel []string
+}
+
+// TopicInfo describes a [Topic] that a graph declares.
+type TopicInfo struct {
+	Name string
+	// Schema is the JSON Schema of its signals.
+	Schema json.RawMessage
 }
 
 // Field describes a field of a graph's state.

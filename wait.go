@@ -29,12 +29,6 @@ func First(ctx context.Context, cases ...Case) (won int, err error) {
 // if its case wins.
 type Case struct{ arm arm }
 
-// From returns the same case, which also says who sent its answer or signal if it wins.
-func (c Case) From(origin *Origin) Case {
-	c.arm.origin = origin
-	return c
-}
-
 // After is the case that d has passed since the task first came to the call.
 func After(d time.Duration) Case { return Case{arm{timer: true, delay: d}} }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire/genai"
 	"github.com/fermata/fermata/llm"
 )
@@ -104,7 +105,7 @@ func (l *loop) run(ctx context.Context, d draft, call llm.ToolCall) (llm.Message
 	if err := fermata.Effect(ctx, "tool", call.Input()); err != nil {
 		return llm.Message{}, Fatal(err)
 	}
-	key, err := fermata.Barrier(ctx, "key")
+	key, err := link.Barrier(ctx, "key")
 	if err != nil {
 		return llm.Message{}, Fatal(err)
 	}

@@ -167,7 +167,7 @@ func (l *loop) lookAt(ctx context.Context, j job, signalled fermata.ChildEnd) (f
 	if !ok {
 		return fermata.ChildEnd{Status: fermata.StatusFailed, Error: "it is no longer a member"}, State{}, nil
 	}
-	child, err := fermata.Child(ctx, graph.Graph, j.Thread).State(ctx)
+	child, err := fermata.ChildThread(ctx, graph.Graph, j.Thread).State(ctx)
 	switch {
 	case errors.Is(err, fermata.ErrNotFound):
 		return fermata.ChildEnd{Status: fermata.StatusFailed, Error: "its thread has been deleted"}, State{}, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/llm"
 )
 
@@ -49,7 +50,7 @@ func (l *loop) listen(ctx context.Context, d draft) (signalled bool, err error) 
 // take returns the signals on a topic, or none if the thread has no mailbox.
 func take[T any](ctx context.Context, l *loop, topic fermata.Topic[T]) ([]T, error) {
 	poll := func(ctx context.Context, _ string) ([]T, error) {
-		signals, err := topic.Poll(ctx)
+		signals, err := link.Poll[T](ctx, topic.Name())
 		if errors.Is(err, fermata.ErrNoMailbox) {
 			return nil, nil
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/llm"
 )
 
@@ -12,7 +13,7 @@ import (
 func (l *loop) think(ctx context.Context, d draft) error {
 	if d.Messages.Last().Role == llm.RoleTool {
 		// A reply takes long, and a crash during it must not cost the tools' results.
-		if _, err := fermata.Barrier(ctx, "save"); err != nil {
+		if _, err := link.Barrier(ctx, "save"); err != nil {
 			return err
 		}
 	}

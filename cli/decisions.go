@@ -23,9 +23,9 @@ func (p program) decisions() *cobra.Command {
 	addLimit(cmd)
 	return p.connected(cmd, reads, func(ctx context.Context, s *session, args []string) error {
 		query := url.Values{}
-		_, err := listing[wire.AuditEntry]{
+		_, err := listing[wire.Decision]{
 			header: []string{"TIME", "BY", "WHAT", "DETAIL"},
-			row: func(e wire.AuditEntry) []string {
+			row: func(e wire.Decision) []string {
 				what := strings.TrimSpace(e.Kind + " " + e.Name)
 				if e.Unused {
 					what += " (too late)"
@@ -33,14 +33,14 @@ func (p program) decisions() *cobra.Command {
 				return []string{e.Time.UTC().Format(time.RFC3339), cmp.Or(e.By, "-"), what, decided(e)}
 			},
 			none: "No decisions yet.",
-		}.show(s, pages(ctx, s.api, threadRoute(args[0], "/audit"), query, func(page wire.AuditPage) ([]wire.AuditEntry, bool) {
-			return page.Entries, advance(query, len(page.Entries), page.Total)
+		}.show(s, pages(ctx, s.api, threadRoute(args[0], "/decisions"), query, func(page wire.DecisionPage) ([]wire.Decision, bool) {
+			return page.Decisions, advance(query, len(page.Decisions), page.Total)
 		}))
 		return err
 	})
 }
 
-func decided(e wire.AuditEntry) string {
+func decided(e wire.Decision) string {
 	what := brief(detail(wire.Action{Value: e.Value, Writes: e.Writes}))
 	if e.Question != nil {
 		what += " to " + questionLine(wire.Question{Question: e.Question})

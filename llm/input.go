@@ -30,24 +30,24 @@ type RecordedTool struct {
 
 // Input returns the request as an input for [fermata.DoOptions]. Two are the same if they
 // say the same: the IDs of messages and tool calls, and what they cost, do not count.
-func (r Request) Input() fermata.Input {
+func (r Request) Input() fermata.CallInput {
 	recorded := RecordedRequest{System: r.System, Messages: r.Messages, Output: r.Output, Name: r.Name}
 	for _, tool := range r.Tools {
 		recorded.Tools = append(recorded.Tools, RecordedTool{tool.Name, tool.Description, tool.Schema})
 	}
-	return fermata.Input{Value: lenient{recorded}, Key: requestKey{recorded}}
+	return fermata.CallInput{Value: lenient{recorded}, Key: requestKey{recorded}}
 }
 
 // Input returns the call as an input for [fermata.Effect] or [fermata.DoOptions]. Two are
 // the same if they name one tool with equal arguments.
-func (c ToolCall) Input() fermata.Input {
+func (c ToolCall) Input() fermata.CallInput {
 	var args any = c.Args
 	if arguments := json.NewDecoder(strings.NewReader(c.Args)); json.Valid([]byte(c.Args)) {
 		arguments.UseNumber()
 		_ = arguments.Decode(&args) // so that spacing and the order of members do not count
 	}
 	value := lenient{map[string]any{"name": c.Name, "args": args}}
-	return fermata.Input{Value: value, ID: c.ID}
+	return fermata.CallInput{Value: value, ID: c.ID}
 }
 
 // lenient marshals as encoding/json does. State refuses text that is not UTF-8, but such a

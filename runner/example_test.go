@@ -49,7 +49,7 @@ func Example() {
 	// Output: succeeded {Item:tea Shipped:true}
 }
 
-func ExampleLimit() {
+func ExampleKeyLimit() {
 	ctx := context.Background()
 	graph, err := fermata.Workflow("order", func(context.Context, *Order) error { return nil })
 	check(err)
@@ -59,7 +59,7 @@ func ExampleLimit() {
 
 	run, err := r.Submit(ctx, runner.Request{
 		Graph: "order", Thread: "order-8", Delay: time.Minute,
-		Caller: "acme", Limit: runner.Limit{Key: "warehouse-oslo", Running: 5},
+		Caller: "acme", KeyLimit: runner.KeyLimit{Key: "warehouse-oslo", Running: 5},
 	})
 	check(err)
 	fmt.Println(run.Status)

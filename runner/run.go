@@ -75,9 +75,9 @@ func (r *Runner) Runs(ctx context.Context, thread string, limit int) ([]Run, err
 	return list, err
 }
 
-// Cancel asks a run to end, and does nothing to one that has. What it has finished is
+// CancelRun asks a run to end, and does nothing to one that has. What it has finished is
 // kept, and the thread can be continued. [fermata.Thread.Cancel] ends the thread's work itself.
-func (r *Runner) Cancel(ctx context.Context, id string) error {
+func (r *Runner) CancelRun(ctx context.Context, id string) error {
 	run, err := r.queue.Get(ctx, id)
 	if err != nil {
 		return err

@@ -91,7 +91,7 @@ func TestCommandsAreTheThreadsVerbs(t *testing.T) {
 		"no thread":              {},
 		"input that is a number": {Thread: "t", Command: runner.Input(7)},
 		"no answers":             {Thread: "t", Command: runner.Resume(nil, nil)},
-		"a limit with no size":   {Thread: "t", Limit: runner.Limit{Key: "k"}},
+		"a limit with no size":   {Thread: "t", KeyLimit: runner.KeyLimit{Key: "k"}},
 		"an unknown strategy":    {Thread: "t", WhenBusy: "shove"},
 	} {
 		if _, err := r.try(request); !errors.Is(err, fermata.ErrMisuse) {
@@ -109,7 +109,7 @@ func TestARunIsCancelledFromAnotherProcess(t *testing.T) {
 		if _, err := other.try(runner.Request{Thread: "t", WhenBusy: runner.Reject}); !errors.Is(err, fermata.ErrBusy) {
 			t.Errorf("Reject gave %v", err)
 		}
-		must(t, other.Cancel(t.Context(), run.ID))
+		must(t, other.CancelRun(t.Context(), run.ID))
 		other.ends(run, runner.StatusCancelled)
 	})
 }
@@ -142,7 +142,7 @@ func TestLimitsHoldAcrossReplicas(t *testing.T) {
 		for i := range runs {
 			request := runner.Request{Thread: strconv.Itoa(i), Command: named("caller"), Caller: "ada"}
 			if i%4 > 1 {
-				request.Command, request.Caller, request.Limit = named("key"), request.Thread, runner.Limit{Key: "printer", Running: 2}
+				request.Command, request.Caller, request.KeyLimit = named("key"), request.Thread, runner.KeyLimit{Key: "printer", Running: 2}
 			}
 			all.Go(func() { runs[i], _ = replicas[i%2].try(request) })
 		}

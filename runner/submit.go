@@ -32,13 +32,13 @@ type Request struct {
 
 	// Caller is who the run is for, and is recorded as [fermata.Options.By]. Callers get
 	// fair shares of the workers.
-	Caller string
-	Limit  Limit
+	Caller   string
+	KeyLimit KeyLimit
 }
 
-// Limit bounds how many of the runs with one Key execute at once, in all processes
+// KeyLimit bounds how many of the runs with one Key execute at once, in all processes
 // together. The others wait, oldest first. The zero value is no limit.
-type Limit struct {
+type KeyLimit struct {
 	Key     string
 	Running int
 }
@@ -148,8 +148,8 @@ func (r *Runner) submission(request Request) (sub runs.Submission, err error) {
 		return sub, fmt.Errorf("there is no strategy %q", request.WhenBusy)
 	case request.Delay < 0:
 		return sub, errors.New("the Delay is negative")
-	case request.Limit != Limit{} && (request.Limit.Key == "" || request.Limit.Running < 1):
-		return sub, errors.New("a Limit needs a Key, and a Running of at least 1")
+	case request.KeyLimit != KeyLimit{} && (request.KeyLimit.Key == "" || request.KeyLimit.Running < 1):
+		return sub, errors.New("a KeyLimit needs a Key, and a Running of at least 1")
 	}
 	command, err := request.Command.encode()
 	if err != nil {
@@ -158,7 +158,7 @@ func (r *Runner) submission(request Request) (sub runs.Submission, err error) {
 	sub = runs.Submission{
 		Spec: runs.Spec{
 			ID: uuid.NewString(), Thread: request.Thread, Graph: request.Graph, Owner: request.Caller, By: request.Caller,
-			LimitKey: request.Limit.Key, Limit: request.Limit.Running,
+			LimitKey: request.KeyLimit.Key, Limit: request.KeyLimit.Running,
 		},
 		Strategy: runs.Strategy(request.WhenBusy), Delay: request.Delay,
 		Answers: runs.AsAnswers(command.Answers), Edits: len(command.Values) > 0,

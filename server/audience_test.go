@@ -195,10 +195,10 @@ func TestTwoDifferentPeopleApprove(t *testing.T) {
 		return root.try("POST /threads/"+thread+"/state", `{'values':{'note':'seen'}}`).status == 200
 	})
 	root.do("POST /fermata/threads/"+thread+"/prune", `{'keep':1}`)
-	var page wire.AuditPage
-	must(t, json.Unmarshal(owner.do("GET /fermata/threads/"+thread+"/audit", "").body, &page))
+	var page wire.DecisionPage
+	must(t, json.Unmarshal(owner.do("GET /fermata/threads/"+thread+"/decisions", "").body, &page))
 	var deeds []string
-	for _, e := range page.Entries {
+	for _, e := range page.Decisions {
 		if e.Kind == "answer" && (e.Time.Before(began) || string(e.Question) != `"Refund 9000?"`) {
 			t.Errorf("an answer is recorded as %+v", e)
 		}

@@ -96,9 +96,9 @@ type Config struct {
 	ThreadTTL time.Duration
 
 	Limits Limits
-	// Limit, if set, is asked as each run is accepted for a limit of its own, such as one
+	// KeyLimit, if set, is asked as each run is accepted for a limit of its own, such as one
 	// for each customer or for each system that runs call. It holds across replicas.
-	Limit func(Run) runner.Limit
+	KeyLimit func(Run) runner.KeyLimit
 }
 
 // Limits bound what clients can make a server do. Zero means the default.
@@ -171,9 +171,9 @@ func (c Config) validate() error {
 // core returns the part of the configuration that is not about HTTP.
 func (c Config) core(webhooks webhook.AllowList) core.Config {
 	var limit func(*queue.Run) (string, int)
-	if c.Limit != nil {
+	if c.KeyLimit != nil {
 		limit = func(run *queue.Run) (string, int) {
-			chosen := c.Limit(runOf(run))
+			chosen := c.KeyLimit(runOf(run))
 			return chosen.Key, chosen.Running
 		}
 	}

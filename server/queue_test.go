@@ -55,8 +55,8 @@ func TestVerbsInFermatasOwnWords(t *testing.T) {
 
 func TestAServerLimitsRunsByAKeyOfItsChoice(t *testing.T) {
 	t.Parallel()
-	a := inMemory(t, server.Config{Limit: func(run server.Run) runner.Limit {
-		return runner.Limit{Key: string(run.Context["site"]), Running: 1}
+	a := inMemory(t, server.Config{KeyLimit: func(run server.Run) runner.KeyLimit {
+		return runner.KeyLimit{Key: string(run.Context["site"]), Running: 1}
 	}})
 	const at = `{'assistant_id':'slow','context':{'site':%q}}`
 	a.start("", at, "oslo")

@@ -242,8 +242,8 @@ type Source struct {
 	Line     int    `json:"line"`
 }
 
-// Decision is a question that has got its answer.
-type Decision struct {
+// Answered is a question that has got its answer.
+type Answered struct {
 	// ID is the question's.
 	ID       string          `json:"id"`
 	Path     List[Hop]       `json:"path"`
@@ -265,9 +265,9 @@ type Decision struct {
 	Error string `json:"error,omitempty"`
 }
 
-// DecisionPage is a page of a thread's decisions, on all branches, newest first.
-type DecisionPage struct {
-	Decisions List[Decision] `json:"decisions"`
+// AnswerPage is a page of a thread's answers, on all branches, newest first.
+type AnswerPage struct {
+	Answers List[Answered] `json:"answers"`
 	// Total counts the matches on all pages.
 	Total int `json:"total"`
 }
@@ -318,10 +318,16 @@ type Topology struct {
 	Fields  List[TopologyField] `json:"fields"`
 	Nodes   List[TopologyNode]  `json:"nodes"`
 	Edges   List[TopologyEdge]  `json:"edges"`
-	// Topics are those that signals can be sent on. They have no kind.
-	Topics []TopologyField `json:"topics,omitempty"`
+	// Topics are those that signals can be sent on.
+	Topics []TopologyTopic `json:"topics,omitempty"`
 	// OnCancel names the nodes that undo its work when its thread is cancelled.
 	OnCancel []string `json:"on_cancel,omitempty"`
+}
+
+// TopologyTopic is a topic that a graph declares.
+type TopologyTopic struct {
+	Name   string          `json:"name"`
+	Schema json.RawMessage `json:"schema"`
 }
 
 // TopologyField is a field of a graph's state.

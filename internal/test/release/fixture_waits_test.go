@@ -31,8 +31,8 @@ func waitingThread(s storeurl.Store, id string, clock fermata.Clock) *fermata.Th
 			return err
 		}
 		value, from := "timeout", fermata.Origin{}
-		asked := fermata.AskInto(&value, "Ship?", fermata.AskOptions[string]{Audience: []string{"finance"}})
-		_, err = fermata.First(ctx, asked.From(&from), keptTopic.Into(&value).From(&from), fermata.After(72*time.Hour))
+		asked := fermata.AskInto(&value, "Ship?", fermata.AskOptions[string]{Audience: []string{"finance"}, From: &from})
+		_, err = fermata.First(ctx, asked, keptTopic.IntoFrom(&value, &from), fermata.After(72*time.Hour))
 		s.Log.Append(value + " by " + from.By)
 		return err
 	})

@@ -113,7 +113,7 @@ func PreviewOf(p fermata.Preview) wire.Preview {
 func TopologyOf(t fermata.Topology) wire.Topology {
 	return wire.Topology{
 		Name: t.Name, Version: t.Version,
-		Fields: convert(t.Fields, fieldOf), Topics: convert(t.Topics, fieldOf), OnCancel: t.OnCancel,
+		Fields: convert(t.Fields, fieldOf), Topics: convert(t.Topics, topicOf), OnCancel: t.OnCancel,
 		Nodes: convert(t.Nodes, func(n fermata.Node) wire.TopologyNode {
 			return wire.TopologyNode{Name: n.Name, Worker: n.Worker, Deferred: n.Deferred, Subgraphs: convert(n.Subgraphs, TopologyOf)}
 		}),
@@ -121,6 +121,10 @@ func TopologyOf(t fermata.Topology) wire.Topology {
 			return wire.TopologyEdge{From: e.From, To: e.To, Kind: string(e.Kind)}
 		}),
 	}
+}
+
+func topicOf(t fermata.TopicInfo) wire.TopologyTopic {
+	return wire.TopologyTopic{Name: t.Name, Schema: t.Schema}
 }
 
 func fieldOf(f fermata.Field) wire.TopologyField {

@@ -13,7 +13,7 @@ import (
 func (api *API) callerRoutes() []web.Route {
 	return []web.Route{
 		web.JSONRoute("DELETE /fermata/callers/{caller_id}", "Erase all that belongs to a caller; for admins only", api.eraseCaller),
-		web.JSONRoute("GET /fermata/threads/{thread_id}/audit", "List who did what to a thread, and when", api.listAudit).WithQuery("limit", "offset"),
+		web.JSONRoute("GET /fermata/threads/{thread_id}/decisions", "List who did what to a thread, and when", api.listDecisions).WithQuery("limit", "offset"),
 	}
 }
 
@@ -24,11 +24,11 @@ func (api *API) eraseCaller(c *web.Call, _ web.None) (wire.Erased, error) {
 	return api.Erase(c.Ctx, c.Request.PathValue("caller_id"))
 }
 
-func (api *API) listAudit(c *web.Call, _ web.None) (wire.AuditPage, error) {
+func (api *API) listDecisions(c *web.Call, _ web.None) (wire.DecisionPage, error) {
 	reader, err := api.pathReader(c)
 	limit, offset, badPage := nativePage(c)
 	if err := cmp.Or(err, badPage); err != nil {
-		return wire.AuditPage{}, err
+		return wire.DecisionPage{}, err
 	}
-	return native.Audit(c.Ctx, reader, offset, limit)
+	return native.Decisions(c.Ctx, reader, offset, limit)
 }

@@ -28,7 +28,7 @@ func (api *API) readRoutes() []web.Route {
 		web.JSONRoute(thread+"/diff", "Compare the states of two checkpoints", api.getDiff).WithQuery("from", "to"),
 		web.JSONRoute(thread+"/trace", "List every attempt at a task or a call", api.listActions).
 			WithQuery("run_id", "action_id", "outcome", "limit", "offset"),
-		web.JSONRoute(thread+"/decisions", "List the answers that a thread has recorded", api.listDecisions).
+		web.JSONRoute(thread+"/answers", "List the answers that a thread has recorded", api.listAnswers).
 			WithQuery("question_id", "limit", "offset"),
 	}
 }
@@ -202,15 +202,15 @@ func (api *API) listActions(c *web.Call, _ web.None) (wire.TracePage, error) {
 	return page, err
 }
 
-func (api *API) listDecisions(c *web.Call, _ web.None) (wire.DecisionPage, error) {
+func (api *API) listAnswers(c *web.Call, _ web.None) (wire.AnswerPage, error) {
 	reader, err := api.pathReader(c)
 	limit, offset, badPage := nativePage(c)
 	if err := cmp.Or(err, badPage); err != nil {
-		return wire.DecisionPage{}, err
+		return wire.AnswerPage{}, err
 	}
-	page, err := native.Decisions(c.Ctx, reader, native.DecisionQuery{Question: c.Query("question_id"), Offset: offset, Limit: limit})
-	for i := range page.Decisions {
-		page.Decisions[i].Error = core.WithoutStack(page.Decisions[i].Error)
+	page, err := native.Answers(c.Ctx, reader, native.AnswerQuery{Question: c.Query("question_id"), Offset: offset, Limit: limit})
+	for i := range page.Answers {
+		page.Answers[i].Error = core.WithoutStack(page.Answers[i].Error)
 	}
 	return page, err
 }

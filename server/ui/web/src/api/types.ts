@@ -190,8 +190,8 @@ export interface Decision {
   error?: string;
 }
 
-export interface DecisionPage {
-  decisions: Decision[];
+export interface AnswerPage {
+  answers: Decision[];
   total: number;
 }
 

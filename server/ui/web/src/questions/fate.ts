@@ -1,7 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { apiPath, hasCode, request } from "../api/client";
 import { sleep } from "../api/once";
-import type { Decision, DecisionPage, InboxPage, Run, ThreadEntry } from "../api/types";
+import type { AnswerPage, Decision, InboxPage, Run, ThreadEntry } from "../api/types";
 import { getRun, isOver } from "../api/verbs";
 import type { Item, Receipt } from "./receipts";
 
@@ -36,8 +36,8 @@ async function look(
   // Decisions take the whole journal to read, and one changes no more while its run is going on.
   const known = last && !last.open && (last.thread?.head === thread.head || (last.decision && run && !isOver(run)));
   if (known) return { open, run, thread, decision: last.decision };
-  const path = apiPath(["fermata", "threads", id, "decisions"], { question_id: question.id });
-  return { open, run, thread, decision: (await ifVisible(request<DecisionPage>("GET", path)))?.decisions[0] };
+  const path = apiPath(["fermata", "threads", id, "answers"], { question_id: question.id });
+  return { open, run, thread, decision: (await ifVisible(request<AnswerPage>("GET", path)))?.answers[0] };
 }
 
 /** Reports whether nothing more will be learnt. */

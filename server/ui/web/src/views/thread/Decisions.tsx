@@ -1,5 +1,5 @@
 import { apiPath } from "../../api/client";
-import type { DecisionPage } from "../../api/types";
+import type { AnswerPage } from "../../api/types";
 import { pathName, visible } from "../../lib/format";
 import { useLoad } from "../../lib/load";
 import { link } from "../../lib/route";
@@ -14,13 +14,13 @@ const pageSize = 25;
 /** Shows who decided what, newest first. */
 export function Decisions({ route, thread: { thread_id: id, head } }: ThreadView) {
   const query = { limit: pageSize, offset: offsetIn(route, pageSize) };
-  const loaded = useLoad<DecisionPage>(apiPath(["fermata", "threads", id, "decisions"], query), { version: head });
+  const loaded = useLoad<AnswerPage>(apiPath(["fermata", "threads", id, "answers"], query), { version: head });
   return (
     <Await loaded={loaded}>
-      {({ decisions, total }) => (
+      {({ answers, total }) => (
         <div class="stack wide column">
           {total === 0 && <Empty icon="check" title="No question has been answered yet" />}
-          {decisions.map((decision, i) => (
+          {answers.map((decision, i) => (
             <article key={i} class="question closed" data-row tabIndex={-1}>
               <header>
                 <span class="muted">A question from the step “{visible(pathName(decision.path))}”</span>

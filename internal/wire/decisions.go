@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// AuditEntry is something that came to a thread from outside: a verb, an edit, an
+// Decision is something that came to a thread from outside: a verb, an edit, an
 // answer, a deadline's default, a signal or a cancellation.
-type AuditEntry struct {
+type Decision struct {
 	Kind string `json:"kind"`
 	// Name is the verb's, the topic's or the question's.
 	Name string `json:"name,omitempty"`
@@ -26,9 +26,9 @@ type AuditEntry struct {
 	Unused bool `json:"unused,omitempty"`
 }
 
-// AuditPage is a page of a thread's entries, on all branches, oldest first.
-type AuditPage struct {
-	Entries List[AuditEntry] `json:"entries"`
-	// Total counts the entries on all pages.
+// DecisionPage is a page of a thread's decisions, on all branches, oldest first.
+type DecisionPage struct {
+	Decisions List[Decision] `json:"decisions"`
+	// Total counts the decisions on all pages.
 	Total int `json:"total"`
 }

@@ -3,13 +3,21 @@ package fermata
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 
 	"github.com/fermata/fermata/internal/engine/journal"
 )
 
-// passBarrier takes an address, and has the guarantees, of a Do, but saves the
+// linkedCalls implements link.Calls.
+type linkedCalls struct{}
+
+func (linkedCalls) Poll(ctx context.Context, topic string, take func(json.RawMessage) error) error {
+	return drain(ctx, arm{topic: topic, decode: take}, false, func() {})
+}
+
+// Barrier takes an address, and has the guarantees, of a Do, but saves the
 // commit that the Do's record would take.
-func passBarrier(ctx context.Context, name string) (key string, err error) {
+func (linkedCalls) Barrier(ctx context.Context, name string) (key string, err error) {
 	c, err := beginCall(ctx, journal.CallDo, name)
 	if err != nil {
 		return "", err
