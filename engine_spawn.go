@@ -44,7 +44,7 @@ func (r *run) createChild(ctx context.Context, child threadRef, input edit, opti
 		return err
 	}
 	metadata := r.childLabels(options.Detached)
-	for _, labels := range []store.Metadata{r.options.Metadata, r.lease.Info.Metadata} {
+	for _, labels := range []store.Metadata{r.control.ChildMetadata, r.options.Metadata, r.lease.Info.Metadata} {
 		for key, value := range labels {
 			if strings.HasPrefix(key, inheritedMetadata) && metadata[key] == nil {
 				metadata[key] = value

@@ -152,7 +152,7 @@ type verbs interface {
 }
 
 func (d driver) verbs(control link.Control) verbs {
-	control.NoStates = d.attempt.NoStates
+	control.NoStates, control.ChildMetadata = d.attempt.NoStates, d.attempt.ChildMetadata
 	control.Outline = !d.attempt.WantsResult
 	thread := link.With(d.thread, control)
 	if d.observe == nil {

@@ -30,6 +30,8 @@ type Attempt struct {
 	NoStates bool
 	// WantsResult has [Attempt.Do] return the thread with its state.
 	WantsResult bool
+	// ChildMetadata, if the host sets it, is given to the threads that the run spawns.
+	ChildMetadata store.Metadata
 
 	q      *Queue
 	cancel context.CancelCauseFunc

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/fermata/fermata/store"
 )
 
 // Control makes a verb do, under its one lease, what a server needs and the public
@@ -27,6 +29,8 @@ type Control struct {
 	NoStates bool
 	// Outline leaves the state out of the verb's result, for the same reason.
 	Outline bool
+	// ChildMetadata is given to the threads that the verb spawns.
+	ChildMetadata store.Metadata
 	// Key makes Accept and Cancel succeed, and do nothing, when they are repeated.
 	Key string
 	// Entry, if not nil, is what Run starts from in place of its input.

@@ -32,6 +32,9 @@ func (h host) Execute(ctx context.Context, attempt *runs.Attempt) (runs.Outcome,
 	graph := h.runnable[run.Graph]
 	attempt.NoStates = !slices.ContainsFunc(run.Request.StreamMode, readsStates)
 	attempt.WantsResult = needsValues(run) || !attempt.NoStates
+	if run.Temporary && run.Owner != "" { // its own thread has no owner to pass on
+		attempt.ChildMetadata = store.Metadata{LabelOwner: wire.Raw(run.Owner)}
+	}
 	v := h.view(graph, run.Thread)
 	var observe func(fermata.Event)
 	if len(run.Request.StreamMode) > 0 {
