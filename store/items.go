@@ -74,7 +74,10 @@ type ItemQuery struct {
 	Where []Condition
 	// Vector, if any, matches the items with a vector of the same length.
 	Vector []float32
-	Offset int
+	// WithExpired also matches the items that have expired and are still stored, so
+	// that they can be deleted. A store that keeps none may ignore it.
+	WithExpired bool
+	Offset      int
 	// Limit is the most items to return. Zero means [DefaultLimit].
 	Limit int
 }

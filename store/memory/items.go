@@ -101,7 +101,7 @@ func (s *Store) SearchItems(ctx context.Context, query store.ItemQuery) ([]store
 	if err != nil {
 		return nil, err
 	}
-	err = s.scan(ctx, search.Range, func(k kept) {
+	err = s.scan(ctx, search.Range, search.WithExpired, func(k kept) {
 		var scored bool
 		if k.Score, scored = search.Score(k.vector); scored {
 			_ = search.Add(k.Row) // fails only on a damaged value
@@ -117,7 +117,7 @@ func (s *Store) ListNamespaces(ctx context.Context, query store.NamespaceQuery) 
 		return nil, err
 	}
 	var last string
-	err = s.scan(ctx, listing.Range, func(k kept) {
+	err = s.scan(ctx, listing.Range, false, func(k kept) {
 		if k.Path != last {
 			listing.Add(k.Path)
 			last = k.Path
@@ -126,7 +126,7 @@ func (s *Store) ListNamespaces(ctx context.Context, query store.NamespaceQuery) 
 	return listing.Page(), err
 }
 
-func (s *Store) scan(ctx context.Context, paths item.Range, visit func(kept)) error {
+func (s *Store) scan(ctx context.Context, paths item.Range, withExpired bool, visit func(kept)) error {
 	return s.read(ctx, func() {
 		now := time.Now()
 		for path, namespace := range s.items {
@@ -134,7 +134,7 @@ func (s *Store) scan(ctx context.Context, paths item.Range, visit func(kept)) er
 				continue
 			}
 			for _, k := range namespace {
-				if k.live(now) {
+				if withExpired || k.live(now) {
 					visit(k)
 				}
 			}

@@ -147,7 +147,11 @@ func (s *Store) searchQuery(search *item.Search) (q query, ranked bool) {
 	default:
 		vector = "vector"
 	}
-	q.text = s.selectItems() + ", " + score + " AS score, " + vector + s.sql(liveItems) + " AND path >= $1 AND path < $2"
+	from := liveItems
+	if search.WithExpired {
+		from = " FROM fermata_items WHERE true"
+	}
+	q.text = s.selectItems() + ", " + score + " AS score, " + vector + s.sql(from) + " AND path >= $1 AND path < $2"
 	q.add(search.Vector != nil, " AND cardinality(vector) = $%d", len(search.Vector))
 	q.text += order
 	return q, order != ""

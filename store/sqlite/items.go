@@ -101,7 +101,7 @@ func (s *Store) SearchItems(ctx context.Context, query store.ItemQuery) ([]store
 	if err != nil {
 		return nil, err
 	}
-	scan := itemScan{columns: s.selectItems() + ", vector", paths: search.Range}
+	scan := itemScan{columns: s.selectItems() + ", vector", paths: search.Range, withExpired: search.WithExpired}
 	newestFirst := search.Vector == nil
 	if newestFirst {
 		scan.columns, scan.order, scan.limit = s.selectItems()+", NULL", " ORDER BY updated DESC, path, key", search.Need()
@@ -177,6 +177,7 @@ type itemScan struct {
 	columns, index, order string
 	paths                 item.Range
 	limit                 int // zero for none
+	withExpired           bool
 }
 
 // scanItems visits the rows of a scan. SQLite reports a lock before the first row or not
@@ -184,7 +185,11 @@ type itemScan struct {
 func (s *Store) scanItems(ctx context.Context, scan itemScan, visit func(mailbox.Row) error) error {
 	return s.read(ctx, func() error {
 		query := scan.columns + " FROM fermata_items" + scan.index + live + " AND path >= ? AND path < ?" + scan.order + " LIMIT ?"
-		rows, err := s.readers.QueryContext(ctx, query, now(), scan.paths.From, scan.paths.To, cmp.Or(scan.limit, -1))
+		asOf := now()
+		if scan.withExpired {
+			asOf = 0
+		}
+		rows, err := s.readers.QueryContext(ctx, query, asOf, scan.paths.From, scan.paths.To, cmp.Or(scan.limit, -1))
 		if err != nil {
 			return err
 		}

@@ -27,12 +27,13 @@ func (r Row) Item() store.Item {
 	}
 }
 
-// Search answers a [store.ItemQuery] from the live rows in its range.
+// Search answers a [store.ItemQuery] from the rows in its range.
 // Conditions are decided here, as databases differ over JSON.
 type Search struct {
 	Range
 	// Vector has unit length, or is nil.
-	Vector []float32
+	Vector      []float32
+	WithExpired bool
 
 	tests   []test
 	best    *contract.Top[Row]
@@ -51,7 +52,7 @@ func NewSearch(query store.ItemQuery) (_ *Search, err error) {
 	if err := checkPage(query.Offset, &query.Limit); err != nil {
 		return nil, err
 	}
-	s := new(Search)
+	s := &Search{WithExpired: query.WithExpired}
 	if s.Range, err = under(query.Prefix); err != nil {
 		return nil, err
 	}
