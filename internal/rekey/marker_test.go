@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
-	"encoding/hex"
 	"errors"
 	"net/http"
 	"net/http/httptest"
@@ -14,15 +13,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/rekey"
 	"github.com/fermata/fermata/internal/storeurl"
 	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/server"
 	"github.com/fermata/fermata/store"
-	"github.com/fermata/fermata/store/postgres"
 )
 
 const (
@@ -151,30 +147,19 @@ func readsBack(t *testing.T, s storeurl.Store, events string) {
 	}
 }
 
-// exposed returns the SQLite files, or the PostgreSQL tables, in which the marker can be read.
-func exposed(t *testing.T, f stores.Fixture, s store.Store) (found []string) {
+// exposed returns the SQLite files, or the tables in PostgreSQL's dump, in which the marker can be read.
+func exposed(t *testing.T, f stores.Fixture) (found []string) {
 	t.Helper()
-	pg, ok := s.(*postgres.Store)
-	if !ok {
-		for _, suffix := range []string{"", "-wal"} {
-			data, err := os.ReadFile(strings.TrimPrefix(f.URL, "sqlite:") + suffix)
-			if must(t, err); bytes.Contains(data, []byte(marker)) {
-				found = append(found, "db"+suffix)
-			}
+	if f.Name == "postgres" {
+		for _, table := range f.TablesInDump(t, marker) {
+			found = append(found, strings.TrimPrefix(table, "fermata_"))
 		}
 		return found
 	}
-	rows, _ := pg.Pool().Query(t.Context(), "SELECT tablename::text FROM pg_tables WHERE schemaname = $1 ORDER BY 1", pg.Schema())
-	tables, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	must(t, err)
-	for _, table := range tables {
-		var dump bytes.Buffer
-		conn, err := pg.Pool().Acquire(t.Context())
-		must(t, err)
-		_, err = conn.Conn().PgConn().CopyTo(t.Context(), &dump, "COPY "+pgx.Identifier{pg.Schema(), table}.Sanitize()+" TO STDOUT") // as pg_dump does
-		conn.Release()
-		if must(t, err); strings.Contains(dump.String(), marker) || strings.Contains(dump.String(), hex.EncodeToString([]byte(marker))) {
-			found = append(found, strings.TrimPrefix(table, "fermata_"))
+	for _, suffix := range []string{"", "-wal"} {
+		data, err := os.ReadFile(strings.TrimPrefix(f.URL, "sqlite:") + suffix)
+		if must(t, err); bytes.Contains(data, []byte(marker)) {
+			found = append(found, "db"+suffix)
 		}
 	}
 	return found
@@ -184,7 +169,7 @@ func TestWithKeysNothingIsStoredInTheClear(t *testing.T) {
 	stores.EachDurable(t, func(t *testing.T, f stores.Fixture) {
 		s := open(t, f.URL, keys("a"))
 		readsBack(t, s, populate(t, s))
-		if found := exposed(t, f, s); found != nil {
+		if found := exposed(t, f); found != nil {
 			t.Errorf("the marker is in %v", found)
 		}
 	})
@@ -195,7 +180,7 @@ func TestPlainStoreIsEncryptedAndThenRotated(t *testing.T) {
 		plain := open(t, f.URL, "")
 		events := populate(t, plain)
 		everywhere := []string{"chunks", "items", "mail", "run_events", "runs", "server_records", "threads", "waits"}
-		if found := exposed(t, f, plain); found == nil || f.Name == "postgres" && !slices.Equal(found, everywhere) {
+		if found := exposed(t, f); found == nil || f.Name == "postgres" && !slices.Equal(found, everywhere) {
 			t.Fatalf("with no keys the marker is only in %v", found)
 		}
 		for _, ids := range [][]string{{"a"}, {"b", "a"}} {
@@ -203,7 +188,7 @@ func TestPlainStoreIsEncryptedAndThenRotated(t *testing.T) {
 			if must(t, err); result.Rewritten == 0 || result.Key != ids[0] || !slices.Equal(result.Retired, ids[1:]) {
 				t.Errorf("with keys %v: %+v", ids, result)
 			}
-			if found := exposed(t, f, plain); found != nil {
+			if found := exposed(t, f); found != nil {
 				t.Errorf("with keys %v the marker is still in %v", ids, found)
 			}
 		}

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -52,6 +54,23 @@ func Database(t testing.TB) string {
 	t.Cleanup(func() { execute(t, shared, "DROP DATABASE "+name+" WITH (FORCE)") })
 	address.Path = "/" + name
 	return address.String()
+}
+
+// Dump returns what pg_dump writes of a schema in the database of [Postgres].
+func Dump(t testing.TB, schema string) string {
+	t.Helper()
+	bin := postgresBin()
+	if bin == "" {
+		require(t, errNoPostgres)
+	}
+	var complaint strings.Builder
+	command := exec.CommandContext(t.Context(), filepath.Join(bin, "pg_dump"), "--schema="+schema, Postgres(t))
+	command.Stderr = &complaint
+	dump, err := command.Output()
+	if err != nil {
+		t.Fatalf("pg_dump: %v\n%s", err, &complaint)
+	}
+	return string(dump)
 }
 
 // Server is a PostgreSQL that one test has to itself.

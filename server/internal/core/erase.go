@@ -17,15 +17,15 @@ func (s *Service) Erase(ctx context.Context, owner string) (erased wire.Erased, 
 	if store.ValidateID(owner) != nil { // a query for no owner would match everyone's
 		return erased, Invalid("a caller's ID is 1 to 255 bytes of text, not %q", owner)
 	}
-	// Crons go first and memory last, since crons make runs and runs write to memory.
+	// Crons make runs, and runs spawn threads and write to memory, so they go in that order.
 	for _, erase := range []func(context.Context, string, *wire.Erased) error{
-		s.eraseCrons, s.eraseThreads, s.eraseLooseRuns, s.eraseAssistants, s.eraseItems,
+		s.eraseCrons, s.eraseLooseRuns, s.eraseThreads, s.eraseAssistants, s.eraseItems,
 	} {
 		if err := erase(ctx, owner, &erased); err != nil {
 			return erased, err
 		}
 	}
-	return erased, s.Receipts.DeleteAll(ctx, ledger.Query{Owner: owner})
+	return erased, s.eraseReceipts(ctx, owner)
 }
 
 func (s *Service) eraseCrons(ctx context.Context, owner string, erased *wire.Erased) (err error) {
@@ -65,7 +65,8 @@ func (s *Service) eraseThread(ctx context.Context, id string) error {
 }
 
 // eraseLooseRuns deletes the runs and webhooks that were made with no thread. Such a
-// run works on a thread with no owner, which is gone once the run has ended.
+// run works on a thread with no owner, which is gone once the run has ended. Its
+// children are the caller's.
 func (s *Service) eraseLooseRuns(ctx context.Context, owner string, _ *wire.Erased) error {
 	loose, err := s.Queue.Queue.List(ctx, runs.Query{Owner: owner, Brief: true, Tasks: true})
 	if err != nil {
@@ -102,7 +103,7 @@ func (s *Service) eraseAssistants(ctx context.Context, owner string, erased *wir
 func (s *Service) eraseItems(ctx context.Context, owner string, erased *wire.Erased) error {
 	items, found := store.As[store.Items](s.Store)
 	for found {
-		page, err := items.SearchItems(ctx, store.ItemQuery{Prefix: Caller{ID: owner}.Namespace()})
+		page, err := items.SearchItems(ctx, store.ItemQuery{Prefix: Caller{ID: owner}.Namespace(), WithExpired: true})
 		if err != nil {
 			return err
 		}

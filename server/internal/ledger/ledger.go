@@ -64,6 +64,9 @@ type Query struct {
 	States []string
 	// DueBy matches rows that are due at or before this time.
 	DueBy time.Time
+	// AfterID pages through a kind whose rows have no Created, and so are listed by ID.
+	// Unlike Offset, it skips none when rows are deleted meanwhile.
+	AfterID string
 
 	Newest bool
 	Offset int

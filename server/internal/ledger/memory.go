@@ -82,6 +82,7 @@ func (m *Memory) find(kind string, query Query) []*Row {
 func (q Query) matches(row *Row) bool {
 	return (q.Owner == "" || q.Owner == row.Owner) &&
 		(q.Parent == "" || q.Parent == row.Parent) &&
+		(q.AfterID == "" || q.AfterID < row.ID) &&
 		(q.Holder == "" || q.Holder == row.Holder) &&
 		(len(q.States) == 0 || slices.Contains(q.States, row.State)) &&
 		(q.DueBy.IsZero() || !row.Due.IsZero() && row.Due.UnixMicro() <= q.DueBy.UnixMicro())

@@ -141,6 +141,9 @@ func (s *statement) where(kind string, query Query) *statement {
 		}
 		s.add(")")
 	}
+	if query.AfterID != "" {
+		s.add(" AND id > ?", query.AfterID)
+	}
 	if !query.DueBy.IsZero() {
 		s.add(" AND due <= ?", micros(query.DueBy))
 	}

@@ -2,7 +2,9 @@
 package stores
 
 import (
+	"encoding/hex"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,6 +60,23 @@ func Postgres(t testing.TB) Fixture {
 		separator = "&"
 	}
 	return Fixture{Name: "postgres", URL: url + separator + "schema=" + testenv.Schema(t)}
+}
+
+// TablesInDump returns the tables of a PostgreSQL store in whose pg_dump the text can be read.
+func (f Fixture) TablesInDump(t testing.TB, text string) (found []string) {
+	t.Helper()
+	_, schema, _ := strings.Cut(f.URL, "schema=")
+	for i, part := range strings.Split(testenv.Dump(t, schema), "\nCOPY "+schema+".") {
+		table, _, _ := strings.Cut(part, " ")
+		if i == 0 {
+			table = "the definitions"
+		}
+		if strings.Contains(part, text) || strings.Contains(part, hex.EncodeToString([]byte(text))) {
+			found = append(found, table)
+		}
+	}
+	slices.Sort(found)
+	return found
 }
 
 // Runner is a *testing.T or a *testing.B.
