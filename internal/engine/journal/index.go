@@ -2,8 +2,8 @@ package journal
 
 import (
 	"cmp"
+	"container/heap"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -15,11 +15,23 @@ import (
 // and tells the store only what has changed, so one answer costs the same among twenty
 // thousand questions as among two. Use it with the log locked.
 type Waits struct {
-	open   map[*Action]*Wait
+	open   map[*Action]*openWait
 	arms   map[string]OpenArm
 	topics map[string]int
-	// racing has the wait in which each future runs.
-	racing map[*Action]*Wait
+	timers timers
+	// racing has the wait in which each future runs, and raced the waits with a future
+	// that has finished in time.
+	racing map[*Action]*openWait
+	raced  map[*openWait]bool
+}
+
+type openWait struct {
+	*Wait
+	action  *Action
+	futures []*Action
+	// until is when its first timer ends, or 0. With a timer, place is its index in the heap.
+	until int64
+	place int
 }
 
 // OpenArm is one arm of an open wait.
@@ -36,7 +48,10 @@ func (w *Waits) Find(id string) (OpenArm, bool) {
 }
 
 // IsOpen reports whether the arm's wait is still open.
-func (w *Waits) IsOpen(arm OpenArm) bool { return w.open[arm.Action] == arm.Wait }
+func (w *Waits) IsOpen(arm OpenArm) bool {
+	open := w.open[arm.Action]
+	return open != nil && open.Wait == arm.Wait
+}
 
 // Awaits reports whether any wait is on the topic.
 func (w *Waits) Awaits(topic string) bool { return w.topics[topic] > 0 }
@@ -45,63 +60,88 @@ func (w *Waits) Awaits(topic string) bool { return w.topics[topic] > 0 }
 func (w *Waits) Len() int { return len(w.open) }
 
 // Next returns the first end of a timer after the given time, or 0.
-func (w *Waits) Next(after int64) (next int64) {
-	for _, wait := range w.open {
-		if _, until := wait.Timer(); until > after && (next == 0 || until < next) {
-			next = until
-		}
-	}
-	return next
-}
+func (w *Waits) Next(after int64) int64 { return w.timers.split(0, after, func(*openWait) {}) }
 
 // Ripe returns, in a stable order, the arms that win with no mail, unless mail came
 // first: a future that finished in time, or else a timer that has run out.
 func (w *Waits) Ripe(now int64) (ripe []OpenArm) {
-	for a, wait := range w.open {
-		winner, _ := a.FirstFinished(wait)
-		if winner >= 0 && !a.Future(wait.Arms[winner]).Raced {
-			winner = -1 // it finished too late
-		}
-		if timer, until := wait.Timer(); winner < 0 && until != 0 && until <= now {
-			winner = timer
-		}
-		if winner >= 0 {
-			ripe = append(ripe, OpenArm{a, wait, winner})
+	for open := range w.raced {
+		if winner := open.finishedInTime(); winner >= 0 {
+			ripe = append(ripe, OpenArm{open.action, open.Wait, winner})
 		}
 	}
+	w.timers.split(0, now, func(open *openWait) {
+		if open.finishedInTime() < 0 {
+			timer, _ := open.Timer()
+			ripe = append(ripe, OpenArm{open.action, open.Wait, timer})
+		}
+	})
 	slices.SortFunc(ripe, func(x, y OpenArm) int {
 		return cmp.Or(cmp.Compare(x.Wait.Since, y.Wait.Since), cmp.Compare(x.Wait.ID, y.Wait.ID))
 	})
 	return ripe
 }
 
+// finishedInTime returns the arm of the future that finished first, or -1 if none has
+// or that was after the time was up.
+func (o *openWait) finishedInTime() int {
+	if arm, _ := o.action.FirstFinished(o.Wait); arm >= 0 && o.action.Future(o.Arms[arm]).Raced {
+		return arm
+	}
+	return -1
+}
+
 func (w *Waits) add(a *Action) *Wait {
 	if w.open == nil {
-		*w = Waits{map[*Action]*Wait{}, map[string]OpenArm{}, map[string]int{}, map[*Action]*Wait{}}
+		w.open, w.arms, w.topics = map[*Action]*openWait{}, map[string]OpenArm{}, map[string]int{}
+		w.racing, w.raced = map[*Action]*openWait{}, map[*openWait]bool{}
 	}
-	wait := a.Awaited()
-	w.open[a] = wait
-	for i, arm := range wait.Arms {
-		w.arms[wait.armID(i)] = OpenArm{a, wait, i}
+	open := &openWait{Wait: a.Awaited(), action: a}
+	w.open[a] = open
+	for i, arm := range open.Arms {
+		w.arms[open.armID(i)] = OpenArm{a, open.Wait, i}
 		w.topics[arm.Topic]++
 		if future := a.Future(arm); future != nil {
-			w.racing[future] = wait
+			w.racing[future], open.futures = open, append(open.futures, future)
 		}
 	}
-	return wait
+	if open.finishedInTime() >= 0 {
+		w.raced[open] = true
+	}
+	if _, open.until = open.Timer(); open.until != 0 {
+		heap.Push(&w.timers, open)
+	}
+	return open.Wait
 }
 
 func (w *Waits) remove(a *Action) *Wait {
-	wait := w.open[a]
+	open := w.open[a]
 	delete(w.open, a)
-	for i, arm := range wait.Arms {
-		delete(w.arms, wait.armID(i))
+	delete(w.raced, open)
+	for i, arm := range open.Arms {
+		delete(w.arms, open.armID(i))
 		w.topics[arm.Topic]--
-		if arm.Future != "" {
-			maps.DeleteFunc(w.racing, func(_ *Action, race *Wait) bool { return race == wait })
+	}
+	for _, future := range open.futures {
+		if w.racing[future] == open {
+			delete(w.racing, future)
 		}
 	}
-	return wait
+	if open.until != 0 {
+		heap.Remove(&w.timers, open.place)
+	}
+	return open.Wait
+}
+
+// finish notes that a call has finished at the given time. If it is a future, and in time
+// for its race, finish returns that.
+func (w *Waits) finish(call *Action, at int64) *Wait {
+	race := w.racing[call]
+	if race == nil || race.until != 0 && at >= race.until {
+		return nil
+	}
+	w.raced[race] = true
+	return race.Wait
 }
 
 // indexOf returns the index of a machine as it stands.
@@ -112,8 +152,9 @@ func indexOf(m *Machine) (w Waits) {
 	return w
 }
 
-// openUnder returns the waits that are open at or beneath an action, or for nil anywhere.
-func (m *Machine) openUnder(top *Action) (open map[*Action]bool) {
+// openUnder returns the waits that are open at or beneath an action and the given
+// siblings of it, or for nil anywhere.
+func (m *Machine) openUnder(top *Action, siblings ...*Action) (open map[*Action]bool) {
 	visit := func(a *Action) bool {
 		if a.hidesWaits() {
 			return false
@@ -136,28 +177,43 @@ func (m *Machine) openUnder(top *Action) (open map[*Action]bool) {
 		}
 	}
 	top.walk(visit)
+	for _, sibling := range siblings {
+		sibling.walk(visit)
+	}
 	return open
 }
 
 func (a *Action) hidesWaits() bool { return a.Outcome == Done || a.Withdrawn || a.Lost }
 
-// touchesWaits reports whether a record about a can open or close waits, and beneath
-// which action.
-func (w *Waits) touchesWaits(a *Action, r *Record) (top *Action, touches bool) {
+// touchesWaits reports whether a record can open or close waits, which are then beneath
+// its action or its [Record.futures].
+func (w *Waits) touchesWaits(r *Record) bool {
 	switch r.Kind {
-	case KindAsk, KindAnswer, KindCancel:
-		return a, true
-	case KindWait, KindSettle:
-		if r.Lost != nil || r.Wait != nil && slices.ContainsFunc(r.Wait.Arms, func(arm Arm) bool { return arm.Future != "" }) {
-			return a.parent, true
-		}
-		return a, true
+	case KindAsk, KindAnswer, KindCancel, KindWait, KindSettle:
+		return true
 	case KindEnd:
 		// A call that was hidden can come back with its questions, though none is open now.
-		return a, r.Outcome != Reused && (w.Len() > 0 || r.Outcome != Done)
+		return r.Outcome != Reused && (w.Len() > 0 || r.Outcome != Done)
 	default:
-		return a, r.Kind == KindStep && w.Len() > 0
+		return r.Kind == KindStep && w.Len() > 0
 	}
+}
+
+// futures returns the calls beside a that a record about it enters in a race, or names as losers.
+func (r *Record) futures(a *Action) (futures []*Action) {
+	var arms []Arm
+	for _, key := range r.Lost {
+		arms = append(arms, Arm{Future: key})
+	}
+	if r.Wait != nil {
+		arms = append(arms, r.Wait.Arms...)
+	}
+	for _, arm := range arms {
+		if future := a.Future(arm); future != nil {
+			futures = append(futures, future)
+		}
+	}
+	return futures
 }
 
 // rowsOf returns a wait as the store keeps it: a row for each arm that takes mail, or
@@ -184,8 +240,8 @@ func (m *Machine) rowsOf(a *Action, wait *Wait) (rows []store.Wait, err error) {
 
 // allRows returns the rows of every open wait.
 func (w *Waits) allRows(m *Machine) (all []store.Wait, err error) {
-	for a, wait := range w.open {
-		rows, err := m.rowsOf(a, wait)
+	for a, open := range w.open {
+		rows, err := m.rowsOf(a, open.Wait)
 		if err != nil {
 			return nil, err
 		}

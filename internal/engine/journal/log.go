@@ -171,10 +171,8 @@ func (l *Log) completeEnd(a *Action, r *Record, change *mailChange) {
 		}
 	case Done:
 		// A future wins its race in the very commit of its result, unless mail already has.
-		if race := l.waits.racing[a]; race != nil {
-			if _, until := race.Timer(); until == 0 || r.Time < until {
-				r.Raced, change.settle = true, []string{race.ID}
-			}
+		if race := l.waits.finish(a, r.Time); race != nil {
+			r.Raced, change.settle = true, []string{race.ID}
 		}
 	}
 }
@@ -183,15 +181,15 @@ func (l *Log) completeEnd(a *Action, r *Record, change *mailChange) {
 func (l *Log) apply(a *Action, r *Record, change *mailChange) error {
 	m := l.Machine
 	change.take = r.Taken
-	top, touches := l.waits.touchesWaits(a, r)
-	if !touches {
+	if !l.waits.touchesWaits(r) {
 		return m.apply(m.head+1, a, r)
 	}
-	before := m.openUnder(top)
+	futures := r.futures(a)
+	before := m.openUnder(a, futures...)
 	if err := m.apply(m.head+1, a, r); err != nil {
 		return err
 	}
-	after := m.openUnder(top)
+	after := m.openUnder(a, futures...)
 	for closed := range before {
 		if !after[closed] {
 			wait := l.waits.remove(closed)
