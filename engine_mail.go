@@ -109,6 +109,9 @@ func (m *mailbox) cancellation() *letter {
 	return m.first(func(l *letter) bool { return l.Kind == store.MailCancel })
 }
 
+// makesDue reports a letter that is neither a free signal nor an answer reserved for a run.
+func makesDue(l *letter) bool { return l.Run == "" && (l.Kind != store.MailSignal || l.Wait != "") }
+
 // claimRipe returns the timers and futures that have come by now. If mail could have
 // beaten any of them, it has the store decide, and reads the mailbox again.
 func (r *run) claimRipe(ctx context.Context, now int64) (ripe []journal.OpenArm, err error) {

@@ -202,7 +202,14 @@ func (o opening) deliver(ctx context.Context, needed bool) error {
 		return err
 	}
 	due := o.lease.Info.Due
-	if !needed && len(ripe) == 0 && (due.IsZero() || due.UnixMicro() > now) {
+	isDue := !due.IsZero() && due.UnixMicro() <= now
+	if isDue && len(ripe) == 0 && o.mail.box != nil && o.mail.first(makesDue) == nil {
+		// Nothing else would ever account for it, and the thread would be woken without end.
+		if ripe, err = o.log.ClaimedTimers(ctx, o.mail.box); err != nil {
+			return err
+		}
+	}
+	if !needed && len(ripe) == 0 && !isDue {
 		if o.lease.Info.Head == 0 {
 			return errNeverRun
 		}

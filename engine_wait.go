@@ -152,7 +152,7 @@ func (r *racer) await(ctx context.Context, round int) (*journal.Action, error) {
 			return nil, r.from.fail(err)
 		}
 	}
-	if slices.ContainsFunc(r.arms, func(a arm) bool { return a.future != nil }) {
+	if r.racesFutures() {
 		if err := r.awaitFutures(ctx, call); err != nil {
 			return nil, err
 		}
@@ -161,6 +161,10 @@ func (r *racer) await(ctx context.Context, round int) (*journal.Action, error) {
 		return call, nil
 	}
 	return nil, r.from.callEnded(call, journal.Paused, nil)
+}
+
+func (r *racer) racesFutures() bool {
+	return slices.ContainsFunc(r.arms, func(a arm) bool { return a.future != nil })
 }
 
 // questionOf returns what an arm asks, or nil.
@@ -231,13 +235,24 @@ func (r *racer) settleOrOpen(ctx context.Context, call *journal.Action, wait *jo
 			return false, false, err
 		}
 	}
-	signal := g.mail.first(signalled)
+	signal, paired := g.mail.first(signalled), false
+	if signal != nil && g.mail.box != nil && r.racesFutures() {
+		// A future that has finished wins here and now unless a signal came before it, so
+		// the store must first say which signals the older waits leave.
+		g.log.Look(func(w *journal.Waits) { paired = w.Awaits(signal.Topic) })
+	}
+	if paired {
+		if err := g.refreshMail(ctx); err != nil {
+			return false, false, err
+		}
+		signal = g.mail.first(func(l *letter) bool { return signalled(l) && l.Wait == "" })
+	}
 	timer, until := wait.Timer()
 	if signal != nil && until != 0 && signal.Sent >= until {
 		signal = nil
 	}
 	err = g.log.Locked(func(log journal.Locked) error {
-		contested = signal != nil && log.Awaits(signal.Topic)
+		contested = signal != nil && !paired && log.Awaits(signal.Topic)
 		future, ended := call.FirstFinished(wait)
 		if g.log.Machine.Called() && wait.TakesMail() {
 			future = -1 // only its caller knows whether mail came first

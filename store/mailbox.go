@@ -133,6 +133,8 @@ type Wait struct {
 	// Until, unless zero, is when its race ends, to the microsecond. Of several in one
 	// race the earliest counts.
 	Until time.Time
+	// Claimed is set by [Mailbox.Waits] if [MailChange.Settle] has ended its race.
+	Claimed bool
 }
 
 // MailChange is what one [Batch] does to a mailbox, in the order of its fields. The
@@ -155,8 +157,9 @@ type MailChange struct {
 	// Open adds waits. One that is open already stays as it is, and one that joins a
 	// settled race is settled.
 	Open []Wait
-	// Settle ends races, by their Race, unless they are settled already. The holder
-	// does that when its timer or its own work comes first, and then reads what won.
+	// Settle ends races, by their Race, unless they are settled already or mail that is
+	// there can settle them. The holder does that when its timer or its own work comes
+	// first, and then reads what won.
 	Settle []string
 	// Put adds entries as they are, past any limit and in place of a taken one with the
 	// same Seq or Key; beside one that is not taken it adds nothing. A zero Seq gets the

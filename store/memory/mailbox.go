@@ -101,7 +101,7 @@ func (s *Store) Waits(ctx context.Context, thread string, ids ...string) ([]stor
 		}
 		slices.SortFunc(open, mailbox.Older)
 		for _, w := range slices.Compact(open) {
-			found = append(found, cloneWait(w.Wait))
+			found = append(found, cloneWait(w.Shown()))
 		}
 	})
 	return found, contract.Fail(thread, err)

@@ -63,6 +63,7 @@ func testFirstWinsItsRace(m mailbox) {
 
 	m.open(race("c")...)
 	m.change(store.MailChange{Settle: []string{"b", "c", "none"}})
+	m.equal("only the race that the holder settled is claimed", []bool{m.waits("b-y")[0].Claimed, m.waits("c-y")[0].Claimed}, []bool{false, true})
 	m.open(store.Wait{ID: "c-late", Race: "c", Topic: "y"})
 	m.post(signal("y", 0))
 	m.holds("the holder settles only what is unsettled", "1:a-y", "2:", "3:b-ask", "5:")
@@ -73,6 +74,10 @@ func testFirstWinsItsRace(m mailbox) {
 	if m.tryPost(signal("y", 0), answer("d-ask", 0)) == nil {
 		m.Error("an answer was accepted behind a signal that won its race")
 	}
+
+	m.post(signal("z", 0))
+	m.change(store.MailChange{Open: []store.Wait{{ID: "e", Topic: "z"}}, Settle: []string{"e"}})
+	m.holds("a signal that is there beats the holder in the commit that opens the race", "1:a-y", "2:", "5:b-y", "6:e")
 }
 
 func testManySignalsAndWaits(m mailbox) {

@@ -111,3 +111,22 @@ func (m *Machine) wholeBatch(rows bool) (batch store.Batch, err error) {
 	}
 	return batch, err
 }
+
+// ClaimedTimers returns the timers that an earlier holder had the store settle, and did
+// not live to record. They have ended whatever this holder's clock says.
+func (l *Log) ClaimedTimers(ctx context.Context, box store.Mailbox) (claimed []OpenArm, err error) {
+	var rows []store.Wait
+	err = Persist(ctx, func(ctx context.Context) (err error) {
+		rows, err = box.Waits(ctx, l.writer.lease.Thread)
+		return err
+	})
+	l.Look(func(w *Waits) {
+		for _, row := range rows {
+			if open, found := w.Find(row.ID); found && row.Claimed && !row.Until.IsZero() {
+				open.Arm, _ = open.Wait.Timer()
+				claimed = append(claimed, open)
+			}
+		}
+	})
+	return claimed, err
+}

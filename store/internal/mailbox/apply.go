@@ -74,6 +74,11 @@ func Apply(source Source, batch store.Batch) (Diff, error) {
 	for _, w := range change.Open {
 		d.open(w)
 	}
+	if len(change.Settle) > 0 { // the mail that is there came before this commit
+		if err := d.pairAll(); err != nil {
+			return Diff{}, err
+		}
+	}
 	for _, key := range change.Settle {
 		if r := d.races[key]; r != nil && len(r.waits) > 0 && r.settled == Unsettled {
 			r.settled = ByHolder

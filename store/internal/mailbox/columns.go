@@ -78,7 +78,7 @@ func ScanOpenWait(row Row, keys *seal.Keyring, thread string) (store.Wait, error
 		}
 	}
 	w.Question, err = keys.Open(question, contract.QuestionPlace(thread, w.ID)...)
-	return w.Wait, err
+	return w.Shown(), err
 }
 
 // AudienceColumn returns a wait's audience as a JSON array, or nil if it has none.

@@ -97,11 +97,15 @@ func waitsOf(entries []*entry) []string {
 
 // finish pairs whatever the change has made possible.
 func (d *draft) finish() (Diff, error) {
-	if err := d.pairAnswers(); err != nil {
-		return Diff{}, err
-	}
-	if err := d.pairSignals(); err != nil {
+	if err := d.pairAll(); err != nil {
 		return Diff{}, err
 	}
 	return d.diff(), nil
+}
+
+func (d *draft) pairAll() error {
+	if err := d.pairAnswers(); err != nil {
+		return err
+	}
+	return d.pairSignals()
 }

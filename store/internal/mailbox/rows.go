@@ -72,6 +72,13 @@ type Wait struct {
 	Settled int64
 }
 
+// Shown returns the wait as [store.Mailbox.Waits] does.
+func (w *Wait) Shown() store.Wait {
+	shown := w.Wait
+	shown.Claimed = w.Settled == ByHolder
+	return shown
+}
+
 // RaceKey names the wait's race.
 func (w *Wait) RaceKey() string { return cmp.Or(w.Race, w.ID) }
 
