@@ -87,7 +87,7 @@ func TestAnAnswerToAQuestionThatHasChangedIsVoid(t *testing.T) {
 		ids = append(ids, must(thread.Resume(t.Context(), fermata.Answers{ids[i]: true})).Interrupts[0].ID)
 	}
 
-	got := must(native.Decisions(t.Context(), fermata.Inspect(s, "t"), native.DecisionQuery{})).Decisions
+	got := must(native.Answers(t.Context(), fermata.Inspect(s, "t"), native.AnswerQuery{})).Answers
 	if len(got) != 2 || got[1].ID != ids[0] || string(got[1].Question) != "10" || got[1].Next != ids[1] || !got[1].Void {
 		t.Fatalf("decisions: %s", wire.Raw(got))
 	}
