@@ -23,6 +23,8 @@ const (
 	// a statement that hangs holds it up.
 	maxGroup     = 64
 	maxGathering = 20 * time.Millisecond
+	// linger is how long a lane that has just served a crowd waits for the next to gather.
+	linger = 500 * time.Microsecond
 
 	// groupSettings has a group give up on a row that is locked, and its members try alone.
 	groupSettings = "SELECT set_config('lock_timeout', '100ms', true), " + planSettings
@@ -30,7 +32,8 @@ const (
 
 // lane runs one kind of statement, for one thread or for many at once. While the lane has
 // room a caller runs its own, and waits for nobody. Callers that find it full gather, and
-// share the next statement and its commit.
+// share the next statement and its commit. Those who shared one tend to come back together,
+// so while there are crowds the first of each waits a moment for the rest.
 type lane struct {
 	store *Store
 	// alone and together are the statement for one call and for a group.
@@ -41,13 +44,17 @@ type lane struct {
 	mu        sync.Mutex
 	underWay  int
 	gathering *group
+	// crowd is the size of the last group.
+	crowd int
 }
 
 type group struct {
 	calls []*call
 	timer *time.Timer
-	done  chan struct{}
-	err   error
+	// lingered is set once it waits only for room.
+	lingered bool
+	done     chan struct{}
+	err      error
 
 	// ctx ends once no caller is waiting.
 	ctx     context.Context
@@ -144,37 +151,53 @@ func (l *lane) runAlone(ctx context.Context, thread string, args []any) outcome 
 func (l *lane) enter(own *call) *group {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.underWay < laneWidth {
+	if l.underWay < laneWidth && l.crowd <= 1 && l.gathering == nil {
 		l.underWay++
 		return nil
 	}
 	g := l.gathering
 	if g == nil {
-		g = &group{done: make(chan struct{})}
-		g.ctx, g.cancel = context.WithCancel(context.Background())
-		g.timer = time.AfterFunc(maxGathering, func() {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			if l.gathering == g {
-				l.setOffLocked()
-			}
-		})
-		l.gathering = g
+		g = l.gatherLocked()
 	}
 	g.waiting.Add(1)
-	if g.calls = append(g.calls, own); len(g.calls) == maxGroup {
+	g.calls = append(g.calls, own)
+	l.checkLocked()
+	return g
+}
+
+func (l *lane) gatherLocked() *group {
+	g := &group{done: make(chan struct{})}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.timer = time.AfterFunc(linger, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		switch {
+		case l.gathering != g:
+		case g.lingered || l.underWay < laneWidth:
+			l.setOffLocked()
+		default:
+			g.lingered = true
+			g.timer.Reset(maxGathering)
+		}
+	})
+	l.gathering = g
+	return g
+}
+
+// checkLocked sets the gathering group off if it has no more to wait for.
+func (l *lane) checkLocked() {
+	g := l.gathering
+	if g != nil && (len(g.calls) == maxGroup || l.underWay < laneWidth && (g.lingered || len(g.calls) >= l.crowd)) {
 		l.setOffLocked()
 	}
-	return g
 }
 
 // leave gives up a place in the lane.
 func (l *lane) leave() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.underWay--; l.underWay < laneWidth && l.gathering != nil {
-		l.setOffLocked()
-	}
+	l.underWay--
+	l.checkLocked()
 }
 
 // withdraw is for a caller that stops waiting. Once its group has set off the call may
@@ -197,7 +220,7 @@ func (l *lane) withdraw(g *group, own *call) {
 
 func (l *lane) setOffLocked() {
 	g := l.gathering
-	l.gathering = nil
+	l.gathering, l.crowd = nil, len(g.calls)
 	l.underWay++
 	g.timer.Stop()
 	go func() {
