@@ -33,15 +33,30 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 		_, order := contract.OrderBy(filter)
 		q.text += " ORDER BY " + order
 		q.page(filter.Offset, filter.Limit)
-		rows, _ := s.pool.Query(ctx, s.sql(s.selectThreads()+" WHERE created IS NOT NULL")+q.text, q.args...)
-		page.Threads, err = pgx.AppendRows(page.Threads, rows, func(row pgx.CollectableRow) (store.Thread, error) {
-			thread, err := s.scanThread(row)
-			return thread, contract.Fail(thread.ID, err)
-		})
-		return err
+		text := s.sql(s.selectThreads()+" WHERE created IS NOT NULL") + q.text
+		collect := func(rows pgx.Rows) (err error) {
+			page.Threads, err = pgx.AppendRows(page.Threads, rows, func(row pgx.CollectableRow) (store.Thread, error) {
+				thread, err := s.scanThread(row)
+				return thread, contract.Fail(thread.ID, err)
+			})
+			return err
+		}
+		if s.pipelines && !filter.DueBy.IsZero() && filter.AfterID == "" {
+			var batch pgx.Batch // one transaction
+			batch.Queue(fewMatchSettings)
+			batch.Queue(text, q.args[1:]...).Query(collect)
+			return s.pool.SendBatch(ctx, &batch).Close()
+		}
+		rows, _ := s.pool.Query(ctx, text, q.args...)
+		return collect(rows)
 	})
 	return page, err
 }
+
+// fewMatchSettings is for the poll for due threads, which are usually none. Until a table has
+// been analysed, the planner expects many, and would read all threads in order to find them.
+const fewMatchSettings = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_indexscan', 'off', true),
+	set_config('jit', 'off', true)`
 
 // addWaiting adds the conditions that a thread can meet by its summary or by its mailbox.
 func (s *Store) addWaiting(q *query, f store.Filter) {
