@@ -146,7 +146,11 @@ func runVerb(input edit) verb {
 				return err
 			}
 		}
-		return o.start(input, journal.Extra{Nonce: journal.NewNonce()})
+		nonce := journal.NewNonce()
+		if o.control.Seed != "" {
+			nonce = journal.Hash(o.control.Seed)[:len(nonce)]
+		}
+		return o.start(input, journal.Extra{Nonce: nonce})
 	}}
 }
 

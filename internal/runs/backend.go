@@ -97,10 +97,12 @@ type table interface {
 
 // load names the runs that a transaction needs.
 type load struct {
-	// threads gives their unfinished runs, without requests.
-	threads []string
+	// threads gives their unfinished runs, and requests names those that come with theirs.
+	threads, requests []string
 	// brief and whole give runs in any state, without and with their requests.
 	brief, whole []string
+	// gates are likely to be counted, which a table may do ahead.
+	gates []gate
 	// unsynced lets the commit return before it is on disk.
 	unsynced bool
 }
@@ -108,8 +110,11 @@ type load struct {
 // tx is a transaction on a table.
 type tx interface {
 	find(ctx context.Context, query Query) ([]*Run, error)
+	// mayHaveQueued is false if the table knows, at no cost, that no run waits at any gate.
+	mayHaveQueued() bool
 	// usage counts what is at each gate. With exact, no other transaction counts until this one ends.
 	usage(ctx context.Context, gates []gate, exact bool) ([]usage, error)
+	// save comes last. Its failure may show only when the transaction commits.
 	save(ctx context.Context, w *writes) error
 }
 
@@ -137,6 +142,9 @@ type Query struct {
 	Offset int
 	// Limit of zero means no limit.
 	Limit int
+
+	// briefUnlessEnded lets a table leave out the requests of unfinished runs.
+	briefUnlessEnded bool
 
 	graphs []string
 	gate   gate

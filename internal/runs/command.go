@@ -66,6 +66,9 @@ type Snapshot = fermata.Snapshot[fermata.Values]
 // Do carries out a command, or carries on if an earlier attempt got that far. Unless
 // observe is nil, it is given every event.
 func (a *Attempt) Do(ctx context.Context, command Command, observe func(fermata.Event)) (Snapshot, error) {
+	if a.Run.isOneOff() && a.Run.Attempt == 1 && command.Verb == VerbRun && command.Entry == nil {
+		a.scratch = new(scratchStore)
+	}
 	thread := a.thread().With(fermata.Options{
 		Durability: command.Durability, StepLimit: command.StepLimit, Concurrency: command.Concurrency, Reuse: command.Reuse,
 		BreakBefore: command.BreakBefore, BreakAfter: command.BreakAfter, Abandon: command.Abandon, Metadata: command.Metadata,
@@ -99,7 +102,9 @@ func (d driver) begin(ctx context.Context, c Command) (Snapshot, error) {
 	}
 	switch c.Verb {
 	case VerbRun:
-		control.From = c.From
+		if control.From = c.From; run.isOneOff() {
+			control.Seed = run.ID // an attempt that left no trace may have used the keys
+		}
 		return d.verbs(control).Run(ctx, write)
 	case VerbResume:
 		return d.resume(ctx, control, AsAnswers(c.Answers), write)

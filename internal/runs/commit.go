@@ -17,6 +17,10 @@ type change struct {
 	// run, unless empty, is loaded even if it has ended, and with whole its request too.
 	run   string
 	whole bool
+	// request names an unfinished run whose request is needed.
+	request string
+	// share is the gate of that kind which the change is likely to touch, if any.
+	share gate
 	// edit changes nothing if it fails. With none, the lane only moves on as far as it can.
 	edit func(*lane) error
 	// unsynced marks a change that may be lost in a crash of the database.
@@ -96,7 +100,12 @@ func (b *batch) plan(changes []*change) load {
 	for _, c := range changes {
 		b.lanes[c.thread] = &lane{batch: b}
 		l.unsynced = l.unsynced && c.unsynced
+		if c.share != "" && !slices.Contains(l.gates, c.share) {
+			l.gates = append(l.gates, c.share)
+		}
 		switch {
+		case c.request != "":
+			l.requests = append(l.requests, c.request)
 		case c.whole:
 			l.whole = append(l.whole, c.run)
 		case c.run != "":

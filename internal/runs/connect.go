@@ -13,10 +13,13 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// connections are a pool with the same settings as the store's. A pool of its own keeps
+// connections are pools with the same settings as the store's. Their being apart keeps
 // claims and cancellations from waiting behind the writes of runs.
 type connections struct {
 	pool, stores *pgxpool.Pool
+	// river is for fetching and completing jobs. Its commits do not wait for the disk, since
+	// a job that a crash of the database brings back is harmless.
+	river *pgxpool.Pool
 	// pooled means that a pooler stands before the database, so that nobody can listen.
 	pooled bool
 
@@ -62,8 +65,36 @@ func connect(ctx context.Context, stores *pgxpool.Pool, patience time.Duration) 
 	} else {
 		conn.Tracer = multitracer.New(conn.Tracer, c)
 	}
-	c.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	ctx = context.WithoutCancel(ctx)
+	if c.pool, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+		return nil, err
+	}
+	if c.river = c.pool; !c.pooled { // a pooler would pass the setting on to others
+		if c.river, err = pgxpool.NewWithConfig(ctx, unsynced(config)); err != nil {
+			c.pool.Close()
+		}
+	}
 	return c, err
+}
+
+func unsynced(synced *pgxpool.Config) *pgxpool.Config {
+	config := synced.Copy()
+	config.MaxConns, config.MinConns, config.MinIdleConns = minConnections, 0, 0
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		if synced.AfterConnect != nil {
+			if err := synced.AfterConnect(ctx, conn); err != nil {
+				return err
+			}
+		}
+		_, err := conn.Exec(ctx, "SET synchronous_commit = off")
+		return err
+	}
+	return config
+}
+
+func (c *connections) close() {
+	c.pool.Close()
+	c.river.Close()
 }
 
 func hasOtherHosts(config *pgconn.Config) bool {
@@ -99,6 +130,7 @@ func (c *connections) noticed(ctx context.Context, err error) {
 	}
 	c.reset = time.Now()
 	c.pool.Reset()
+	c.river.Reset()
 	c.stores.Reset()
 	if readOnly { // those that listen would never notice
 		for conn := range c.open {

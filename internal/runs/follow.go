@@ -36,6 +36,9 @@ type Follower struct {
 
 // Follow returns a follower of the events after the given ID. The caller closes it.
 func (q *Queue) Follow(run string, after int64) *Follower {
+	if w := q.hub.adopt(runTopic + run); w != nil {
+		return &Follower{watcher: w, place: place{run, after}}
+	}
 	return &Follower{watcher: q.watch(runTopic + run), place: place{run, after}, behind: after != NoEvents}
 }
 
@@ -178,22 +181,15 @@ func (q *Queue) readRuns(looks []*look) (map[string]*Run, error) {
 			ids = append(ids, l.run)
 		}
 	}
-	runs := map[string]*Run{}
-	for brief := true; len(ids) > 0; brief = false {
-		found, err := q.table.find(q.life, Query{IDs: ids, Brief: brief})
-		if err != nil {
-			return nil, err
-		}
-		ids = nil
-		for _, run := range found {
-			if brief && run.State.Ended() {
-				ids = append(ids, run.ID)
-			} else {
-				runs[run.ID] = run
-			}
-		}
+	if len(ids) == 0 {
+		return nil, nil
 	}
-	return runs, nil
+	found, err := q.table.find(q.life, Query{IDs: ids, briefUnlessEnded: true})
+	runs := make(map[string]*Run, len(found))
+	for _, run := range found {
+		runs[run.ID] = run
+	}
+	return runs, err
 }
 
 // Wait returns a run once it has ended.

@@ -29,6 +29,10 @@ const (
 // maxShare is how many jobs an owner may have waiting. It is enough to keep workers fed.
 const maxShare = 256
 
+func shareOf(graph, owner string) gate {
+	return gate(string(shareGate) + strconv.Itoa(len(graph)) + " " + graph + owner)
+}
+
 // parts returns what a gate counts: the runs of an owner in a graph, of an owner, or of a key.
 func (g gate) parts() (kind byte, name, graph string) {
 	if g[0] != shareGate {
@@ -63,8 +67,7 @@ func (q *Queue) limitsOf(run *Run) []limit {
 	if most := q.config.Limits.RunningPerOwner; most > 0 && !run.IsTask() {
 		limits = append(limits, limit{gate(string(ownerGate) + run.Owner), most})
 	}
-	share := string(shareGate) + strconv.Itoa(len(run.Graph)) + " " + run.Graph + run.Owner
-	return append(limits, limit{gate(share), min(q.sizeOf(run.Graph), maxShare)})
+	return append(limits, limit{shareOf(run.Graph, run.Owner), min(q.sizeOf(run.Graph), maxShare)})
 }
 
 // admit makes Ready those of the runs that their gates have room for, and Queued the rest.
@@ -127,8 +130,10 @@ func (b *batch) measure(ctx context.Context, t tx, next []*Run) (map[gate]*usage
 	for _, run := range b.dirty {
 		for _, l := range b.q.limitsOf(run) {
 			if l.gate.counts(b.before[run.ID].State) && !l.gate.counts(run.State) {
-				sizes[l.gate] = l.max
 				freed[l.gate]++
+				if t.mayHaveQueued() {
+					sizes[l.gate] = l.max
+				}
 			}
 		}
 	}

@@ -33,6 +33,8 @@ type hub struct {
 	watchers map[string][]*watcher
 	// logs are those of the attempts in progress here.
 	logs map[string]*Log
+	// early are the watchers that no follower has taken yet.
+	early map[string]*watcher
 }
 
 // watcher waits for news of one topic. The hub's lock guards its last three fields.
@@ -40,6 +42,8 @@ type watcher struct {
 	q     *Queue
 	topic string
 	woken chan struct{}
+	// expiry closes an early watcher that nobody takes.
+	expiry *time.Timer
 
 	// stale means that the table may have news.
 	stale bool
@@ -52,12 +56,36 @@ func (q *Queue) watch(topic string) *watcher {
 	w, h := &watcher{q: q, topic: topic, woken: make(chan struct{}, 1)}, &q.hub
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.watchers == nil {
-		h.watchers = map[string][]*watcher{}
-	}
 	h.watchers[topic] = append(h.watchers[topic], w)
 	// A run that is being executed here has not ended, and its log has all the news.
 	w.stale = h.logs[topic] == nil
+	return w
+}
+
+// watchEarly watches a run that is about to be made, for a follower who comes within a
+// moment. That one has then missed no signal, and need not read the table to find out.
+func (q *Queue) watchEarly(run string) {
+	topic, h := runTopic+run, &q.hub
+	w := &watcher{q: q, topic: topic, woken: make(chan struct{}, 1)}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.watchers[topic], h.early[topic] = append(h.watchers[topic], w), w
+	w.expiry = time.AfterFunc(q.Tick(), func() {
+		if w := h.adopt(topic); w != nil {
+			w.Close()
+		}
+	})
+}
+
+// adopt returns the early watcher of a topic, at most once.
+func (h *hub) adopt(topic string) *watcher {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	w := h.early[topic]
+	if w != nil {
+		delete(h.early, topic)
+		w.expiry.Stop()
+	}
 	return w
 }
 
@@ -87,9 +115,6 @@ func (h *hub) wake(topic string, stale bool) {
 func (h *hub) attach(l *Log) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.logs == nil {
-		h.logs = map[string]*Log{}
-	}
 	h.logs[runTopic+l.run] = l
 }
 

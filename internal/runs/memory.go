@@ -121,6 +121,8 @@ func (t memoryTx) save(_ context.Context, w *writes) error {
 	return nil
 }
 
+func (memoryTx) mayHaveQueued() bool { return true }
+
 func (t memoryTx) usage(_ context.Context, gates []gate, _ bool) ([]usage, error) {
 	usages := make([]usage, len(gates))
 	for i, g := range gates {

@@ -21,10 +21,10 @@ type postgresTable struct {
 	*connections
 	schema   string
 	patience time.Duration
-	// begin starts a transaction, with its settings.
-	begin string
-	jobs  *riverDispatcher
-	bus   *bus
+	// settings is the first statement of a transaction.
+	settings string
+	jobs     *riverDispatcher
+	bus      *bus
 }
 
 func (q *Queue) openPostgres(ctx context.Context, s postgresStore) (b backend, err error) {
@@ -39,7 +39,7 @@ func (q *Queue) openPostgres(ctx context.Context, s postgresStore) (b backend, e
 	}}
 	// A process that freezes inside a transaction must not keep its locks. And a plan made
 	// while the table was small must not read all of it once it has grown.
-	t.begin = fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED; SELECT set_config('idle_in_transaction_session_timeout', '%d', true), %s`,
+	t.settings = fmt.Sprintf(`SELECT set_config('idle_in_transaction_session_timeout', '%d', true), %s`,
 		(q.Patience() / 2).Milliseconds(), indexesOnly)
 	t.outside = func(ctx context.Context, statements ...*statement) error {
 		return Timed(ctx, t.patience, func(ctx context.Context) error {
@@ -59,7 +59,7 @@ func (q *Queue) openPostgres(ctx context.Context, s postgresStore) (b backend, e
 		err = t.jobs.migrate(ctx)
 	}
 	if err != nil {
-		conns.pool.Close()
+		conns.close()
 		return b, err
 	}
 	if !conns.pooled {
@@ -70,32 +70,6 @@ func (q *Queue) openPostgres(ctx context.Context, s postgresStore) (b backend, e
 
 const indexesOnly = `set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
 	set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
-
-type batchSender interface {
-	SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults
-}
-
-func send(ctx context.Context, to batchSender, statements []*statement) error {
-	if len(statements) == 0 {
-		return nil
-	}
-	var batch pgx.Batch
-	for _, s := range statements {
-		queued := batch.Queue(s.text.String(), s.args...)
-		if s.each == nil {
-			continue
-		}
-		queued.Query(func(rows pgx.Rows) error {
-			for rows.Next() {
-				if err := s.each(rows); err != nil {
-					return err
-				}
-			}
-			return rows.Err()
-		})
-	}
-	return to.SendBatch(ctx, &batch).Close()
-}
 
 // locking takes advisory locks until the transaction ends. Every transaction takes
 // its threads' in one order and the limits' after them, so none deadlock.
@@ -114,26 +88,36 @@ func (t *postgresTable) locking(kind string, names ...string) *statement {
 type postgresTx struct {
 	*postgresTable
 	ctx context.Context
-	tx  pgx.Tx
+	tx  *pipeline
+	// These were read together with the runs: the usage of some gates, and whether any has a queue.
+	counted map[gate]*usage
+	queued  bool
 }
 
 func (t postgresTx) run(_ context.Context, statements ...*statement) error {
-	return send(t.ctx, t.tx, statements)
+	return t.tx.send(t.ctx, statements...)
 }
 
+// transact takes one round trip to read and one to write, and River two more to insert jobs.
 func (t *postgresTable) transact(ctx context.Context, l load, body func(tx, []*Run) error) error {
-	options := pgx.TxOptions{BeginQuery: t.begin}
+	settings := t.settings
 	if l.unsynced {
-		options.BeginQuery += ", set_config('synchronous_commit', 'off', true)"
+		settings += ", set_config('synchronous_commit', 'off', true)"
 	}
 	return Timed(ctx, t.patience, func(ctx context.Context) error {
 		if err := t.keys.Prepare(ctx); err != nil {
 			return err
 		}
-		return pgx.BeginTxFunc(ctx, t.pool, options, func(inner pgx.Tx) error {
+		return inPipeline(ctx, t.pool, func(p *pipeline) error {
 			var runs []*Run
-			tx := postgresTx{t, ctx, inner}
-			if err := tx.run(ctx, append([]*statement{t.locking("thread", l.threads...)}, t.loading(l, &runs)...)...); err != nil {
+			tx := postgresTx{postgresTable: t, ctx: ctx, tx: p, counted: map[gate]*usage{}}
+			usages, counting := t.counting(l.gates)
+			for i, g := range l.gates {
+				tx.counted[g] = &usages[i]
+			}
+			p.queue(sqlOf(settings), t.locking("thread", l.threads...))
+			p.queue(sqlOf("SELECT EXISTS (SELECT FROM " + t.runs + " WHERE gate <> '')").scanning(func(row scanner) error { return row.Scan(&tx.queued) }))
+			if err := p.send(ctx, append(t.loading(l, &runs), counting...)...); err != nil {
 				return err
 			}
 			slices.SortFunc(runs, byCreated)
@@ -146,7 +130,12 @@ func (t postgresTx) find(ctx context.Context, query Query) ([]*Run, error) {
 	return t.findIn(ctx, t.run, query)
 }
 
+func (t postgresTx) mayHaveQueued() bool { return t.queued }
+
 func (t postgresTx) usage(ctx context.Context, gates []gate, exact bool) ([]usage, error) {
+	if !exact && !slices.ContainsFunc(gates, func(g gate) bool { return t.counted[g] == nil }) {
+		return column(gates, func(g gate) usage { return *t.counted[g] }), nil
+	}
 	usages, statements := t.counting(gates)
 	if exact {
 		statements = slices.Insert(statements, 0, t.locking("limits", ""))
@@ -154,9 +143,9 @@ func (t postgresTx) usage(ctx context.Context, gates []gate, exact bool) ([]usag
 	return usages, t.run(ctx, statements...)
 }
 
-func (t postgresTx) save(ctx context.Context, w *writes) error {
+func (t postgresTx) save(_ context.Context, w *writes) error {
 	if len(w.handOut) > 0 {
-		if err := t.jobs.insert(t.ctx, t.tx, w.handOut); err != nil {
+		if err := t.jobs.insert(t.ctx, t.tx.lend(), w.handOut); err != nil {
 			return fmt.Errorf("insert jobs: %w", err)
 		}
 	}
@@ -185,7 +174,8 @@ func (t postgresTx) save(ctx context.Context, w *writes) error {
 		).changing(updated).add(`) AS new (id, state, gate, updated, due, ended, started, progress)
 			WHERE r.id = new.id AND r.id = ANY ($1)`))
 	}
-	return t.run(ctx, slices.Concat(statements, t.appending(w.events), t.removing(w), t.bus.publishing(w.signals))...)
+	t.tx.queue(slices.Concat(statements, t.appending(w.events), t.removing(w), t.bus.publishing(w.signals))...)
+	return nil
 }
 
 // changing adds the IDs of the rows, and each column that can change, as arrays.
@@ -230,4 +220,3 @@ func (t *postgresTable) probe(ctx context.Context) error {
 }
 
 func (t *postgresTable) listening() bool { return t.bus.listening.Load() }
-func (t *postgresTable) close()          { t.pool.Close() }

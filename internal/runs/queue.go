@@ -140,6 +140,7 @@ func Open(ctx context.Context, config Config) (_ *Queue, err error) {
 	q.build = digest(config.Dialect + string(encoded))
 	q.changes = batcher[*change]{limit: changesPerCommit, tasks: &q.tasks, handle: q.commit}
 	q.spent = batcher[string]{limit: changesPerCommit, tasks: &q.tasks, handle: q.deleteSpent}
+	q.hub = hub{watchers: map[string][]*watcher{}, logs: map[string]*Log{}, early: map[string]*watcher{}}
 	q.hub.looks = batcher[*look]{limit: page, tasks: &q.tasks, handle: q.lookAt}
 	q.events.urgent = make(chan struct{}, 1)
 	q.workers.open(q.queues())

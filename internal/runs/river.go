@@ -70,7 +70,7 @@ func newRiverDispatcher(q *Queue, table *postgresTable) (_ *riverDispatcher, err
 	if table.pooled {
 		poll = 100 * time.Millisecond
 	}
-	d.client, err = river.NewClient(riverpgxv5.New(table.pool), &river.Config{
+	d.client, err = river.NewClient(riverpgxv5.New(table.river), &river.Config{
 		Schema: table.schema, Workers: workers, Queues: queues, Logger: d.logger,
 		FetchCooldown: fetchCooldown, FetchPollInterval: poll, PollOnly: table.pooled,
 		JobTimeout: -1, // a run takes as long as it takes, and its lease tells whether it lives

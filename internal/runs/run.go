@@ -112,6 +112,10 @@ type Spec struct {
 // IsTask reports whether the spec is of a task, and not of a graph's run.
 func (s *Spec) IsTask() bool { return s.Graph == "" }
 
+// isOneOff reports whether the run has a thread to itself that nothing has had before.
+// The thread of a keyed run has the same ID each time that the key is used.
+func (s *Spec) isOneOff() bool { return s.Temporary && s.Fingerprint == "" }
+
 // Delivery says how a run's answers reach its thread.
 type Delivery string
 

@@ -86,26 +86,31 @@ func inStates(states []State) string {
 	return "state IN (" + strings.Join(names, ", ") + ")"
 }
 
-func (t *sqlTable) selectRuns(brief bool, into *[]*Run) *statement {
-	request := ", request FROM "
-	if brief {
-		request = ", CAST(NULL AS bytea) FROM "
-	}
-	return sqlOf("SELECT " + selected + request + t.runs + " WHERE ").scanning(func(source scanner) error {
+// selectRuns begins a query. Each run comes with its request if it meets the condition that withRequest adds.
+func (t *sqlTable) selectRuns(withRequest func(*statement), into *[]*Run) *statement {
+	s := sqlOf("SELECT " + selected + ", CASE WHEN ")
+	withRequest(s)
+	return s.add(" THEN request END FROM " + t.runs + " WHERE ").scanning(func(source scanner) error {
 		run, err := t.scanRun(source)
 		*into = append(*into, run)
 		return err
 	})
 }
 
+func when(condition string) func(*statement) { return func(s *statement) { s.add(condition) } }
+
 // loading returns the statements that read what a transaction needs.
 func (t *sqlTable) loading(l load, into *[]*Run) []*statement {
-	statements := []*statement{t.among(t.selectRuns(true, into).add("NOT ended AND "), "thread", l.threads)}
+	named := when("false")
+	if len(l.requests) > 0 {
+		named = func(s *statement) { t.among(s, "id", l.requests) }
+	}
+	statements := []*statement{t.among(t.selectRuns(named, into).add("NOT ended AND "), "thread", l.threads)}
 	if len(l.brief) > 0 {
-		statements = append(statements, t.among(t.selectRuns(true, into), "id", l.brief))
+		statements = append(statements, t.among(t.selectRuns(when("false"), into), "id", l.brief))
 	}
 	if len(l.whole) > 0 {
-		statements = append(statements, t.among(t.selectRuns(false, into), "id", l.whole))
+		statements = append(statements, t.among(t.selectRuns(when("true"), into), "id", l.whole))
 	}
 	return statements
 }
@@ -115,7 +120,11 @@ func (t *sqlTable) find(ctx context.Context, query Query) ([]*Run, error) {
 }
 
 func (t *sqlTable) findIn(ctx context.Context, run session, query Query) (found []*Run, err error) {
-	s, order := t.selectRuns(query.Brief, &found).add("true"), "created, id"
+	withRequest := strconv.FormatBool(!query.Brief)
+	if query.briefUnlessEnded {
+		withRequest = "ended"
+	}
+	s, order := t.selectRuns(when(withRequest), &found).add("true"), "created, id"
 	for _, c := range []struct {
 		column string
 		values []string
@@ -170,7 +179,7 @@ func roundUp(limit int) int {
 }
 
 func (t *sqlTable) latest(ctx context.Context, threads []string) (found []*Run, err error) {
-	s := t.selectRuns(false, &found).add(`id`+t.in+`
+	s := t.selectRuns(when("true"), &found).add(`id`+t.in+`
 		SELECT (
 			SELECT id FROM `+t.runs+` WHERE thread = threads.value AND started AND graph <> '' AND state <> 'hidden'
 			ORDER BY created DESC LIMIT 1

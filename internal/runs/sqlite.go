@@ -107,6 +107,8 @@ func (t sqliteTx) find(ctx context.Context, query Query) ([]*Run, error) {
 	return t.findIn(ctx, t.run, query)
 }
 
+func (sqliteTx) mayHaveQueued() bool { return true }
+
 func (t sqliteTx) usage(ctx context.Context, gates []gate, _ bool) ([]usage, error) {
 	usages, statements := t.counting(gates)
 	return usages, t.run(ctx, statements...)

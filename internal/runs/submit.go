@@ -35,6 +35,9 @@ func (q *Queue) Submit(ctx context.Context, sub Submission) (*Run, error) {
 	if sub.AsOf.IsZero() {
 		sub.AsOf = q.Time()
 	}
+	if sub.Fingerprint == "" && (sub.Awaited || sub.Logged) { // a keyed run may have ended long ago
+		q.watchEarly(sub.ID)
+	}
 	for {
 		run, isNew, err := q.add(ctx, sub)
 		switch {
@@ -63,7 +66,7 @@ func (s *Submission) validate() error {
 func (q *Queue) add(ctx context.Context, sub Submission) (run *Run, isNew bool, err error) {
 	var result *Run
 	var added bool
-	c := &change{thread: sub.Thread, edit: func(l *lane) error {
+	c := &change{thread: sub.Thread, share: shareOf(sub.Graph, sub.Owner), edit: func(l *lane) error {
 		if found := l.runs[sub.ID]; found != nil {
 			if found.Fingerprint != sub.Fingerprint || found.Thread != sub.Thread {
 				return ErrKeyReused

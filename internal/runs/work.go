@@ -41,6 +41,8 @@ type Attempt struct {
 	asked []string
 	// graphOfThread is the graph that had written the thread when its lease was taken.
 	graphOfThread string
+	// scratch is set if the thread need not reach the store.
+	scratch *scratchStore
 }
 
 // work claims a run and executes it. It returns false if the job is for another process.
@@ -80,9 +82,10 @@ func (q *Queue) claim(a *Attempt, j job, isolated *seat) (suspect *Run, err erro
 	for delay := 50 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		var claimed, found *Run
 		// A claim that a crash of the database loses leaves the run Ready, and the poll hands it out again.
-		err := q.change(context.WithoutCancel(q.life), &change{thread: j.Thread, run: j.Run, whole: true, unsynced: true, edit: func(l *lane) error {
+		c := change{thread: j.Thread, request: j.Run, unsynced: true}
+		c.edit = func(l *lane) error {
 			switch run := l.runs[j.Run]; {
-			case run == nil || run.Thread != j.Thread:
+			case run == nil || run.Thread != j.Thread || run.State.Ended():
 			case run.Claim == token: // an earlier try took effect, and its reply was lost
 				claimed = run.copy()
 			case run.State != Ready:
@@ -95,7 +98,8 @@ func (q *Queue) claim(a *Attempt, j job, isolated *seat) (suspect *Run, err erro
 				claimed = run.copy()
 			}
 			return nil
-		}})
+		}
+		err := q.change(context.WithoutCancel(q.life), &c)
 		if err == nil {
 			a.Run = claimed
 			return found, nil
@@ -205,7 +209,11 @@ const deployTime = 5 * time.Minute
 // thread returns the run's thread. Its verbs wait for the lease, which a worker that
 // died, or an edit, may still hold.
 func (a *Attempt) thread() *fermata.Thread[fermata.Values] {
-	return a.q.graphs[a.Run.Graph].Thread(checkedStore{a.q.Store, a}, a.Run.Thread).With(a.Run.options())
+	var s store.Store = checkedStore{a.q.Store, a}
+	if a.scratch != nil {
+		a.scratch.Store, s = s, a.scratch
+	}
+	return a.q.graphs[a.Run.Graph].Thread(s, a.Run.Thread).With(a.Run.options())
 }
 
 func (s *Spec) options() fermata.Options { return fermata.Options{RunID: s.ID, By: s.By, Wait: true} }

@@ -33,6 +33,8 @@ type Control struct {
 	ChildMetadata store.Metadata
 	// Key makes Accept and Cancel succeed, and do nothing, when they are repeated.
 	Key string
+	// Seed, unless empty, decides the idempotency keys of what Run starts, which are otherwise random.
+	Seed string
 	// Entry, if not nil, is what Run starts from in place of its input.
 	Entry *Entry
 }

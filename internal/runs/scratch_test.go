@@ -1,0 +1,104 @@
+package runs
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.opentelemetry.io/otel/metric/noop"
+
+	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/store"
+	"github.com/fermata/fermata/store/memory"
+)
+
+// flakyStore counts appends, and fails them while it is down.
+type flakyStore struct {
+	store.Store
+	appends atomic.Int64
+	down    atomic.Bool
+}
+
+func (s *flakyStore) Unwrap() store.Store { return s.Store }
+
+func (s *flakyStore) Append(ctx context.Context, lease store.Lease, batch store.Batch) error {
+	if s.appends.Add(1); s.down.Load() {
+		return errors.New("down")
+	}
+	return s.Store.Append(ctx, lease, batch)
+}
+
+// runOneOff runs a node on a thread that nobody keeps, and checks that it succeeds and leaves none.
+func runOneOff(t *testing.T, command string, node func(context.Context, *flakyStore) error) (appends int64) {
+	t.Helper()
+	s := &flakyStore{Store: memory.New()}
+	graph, err := fermata.Workflow("g", func(ctx context.Context, _ *struct{}) error { return node(ctx, s) })
+	must(t, err)
+	q, err := Open(t.Context(), Config{Store: s, Graphs: []fermata.AnyGraph{graph}, Logger: slog.New(slog.DiscardHandler), Meter: noop.Meter{}})
+	must(t, err)
+	must(t, q.Start())
+	_, err = q.Submit(t.Context(), Submission{Spec: Spec{ID: "r", Thread: "t", Graph: "g", Temporary: true, Request: []byte(command)}})
+	must(t, err)
+	if run, err := q.Wait(t.Context(), "r"); err != nil || run.State != Succeeded {
+		t.Errorf("the run is %+v: %v", run, err)
+	}
+	must(t, errors.Join(q.Shutdown(t.Context()), q.Close()))
+	if _, err := s.Get(t.Context(), "t"); !errors.Is(err, store.ErrNotFound) {
+		t.Errorf("the thread is left: %v", err)
+	}
+	return s.appends.Load()
+}
+
+func TestQuickRunWithNoThreadToKeepMakesNone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		if appends := runOneOff(t, `{"verb":"run"}`, func(context.Context, *flakyStore) error { return nil }); appends != 0 {
+			t.Errorf("the store saw %d appends", appends)
+		}
+	})
+}
+
+func TestSlowRunWithNoThreadToKeepHoldsALease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		runOneOff(t, `{"verb":"run"}`, func(ctx context.Context, s *flakyStore) error {
+			time.Sleep(2 * scratchTime)
+			if thread, err := s.Get(ctx, "t"); !thread.Leased || thread.Head == 0 {
+				t.Errorf("the thread is %+v: %v", thread, err)
+			}
+			return nil
+		})
+	})
+}
+
+func TestSyncRunWithNoThreadToKeepRecordsEachCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		runOneOff(t, `{"verb":"run","durability":"sync"}`, func(ctx context.Context, s *flakyStore) error {
+			_, err := fermata.Do(ctx, "charge", func(context.Context, string) (int, error) { return 1, nil })
+			if thread, _ := s.Get(ctx, "t"); thread.Head == 0 {
+				t.Error("the call's result is not in the store")
+			}
+			return err
+		})
+	})
+}
+
+func TestAttemptThatLeftNoTraceIsRepeatedWithItsKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var keys []string
+		runOneOff(t, `{"verb":"run","durability":"sync"}`, func(ctx context.Context, s *flakyStore) error {
+			_, err := fermata.Do(ctx, "charge", func(_ context.Context, key string) (int, error) {
+				keys = append(keys, key)
+				s.down.Store(len(keys) == 1)
+				return 1, nil
+			})
+			s.down.Store(false)
+			return err
+		})
+		if len(keys) != 2 || keys[0] != keys[1] {
+			t.Errorf("the keys were %q", keys)
+		}
+	})
+}
