@@ -39,7 +39,7 @@ var comparisons = []comparison{
 	{"chat-turn", "turn 1,000 of a chat, SQLite", "LangGraph, DeltaChannel", 20, duration, (*lab).chatTurn},
 	{"chat-bytes", "the file after those turns", "LangGraph, DeltaChannel", 4, megabytes, (*lab).chatBytes},
 	{"server-runs", "runs through /runs/wait, 50 clients, memory store", "LangGraph's JS dev server", 10, perSecond, (*lab).serverRuns},
-	{"server-postgres-dbos", "the same, PostgreSQL", "DBOS behind a handler", 2, perSecond, (*lab).runsBesideDBOS},
+	{"server-postgres-dbos", "the same, PostgreSQL", "DBOS behind a handler", 2, perSecond, runsBesideDBOS(dropThread)},
 	{"server-postgres-floor", "the same", "two bare commits", 0.4, perSecond, (*lab).runsBesideFloor},
 	{"server-tokens", "a token, 10 streams of 50 a second, PostgreSQL", "a statement each", 4, statementCount, (*lab).serverTokens},
 	{"server-long-thread", "turn 2,000 through the server, PostgreSQL", "the library's turn", within(3), duration, (*lab).serverLongThread},
@@ -52,6 +52,7 @@ var comparisons = []comparison{
 	{"growth", "a round of Do and Ask, of 400", "a round of 40", within(1.5), byteCount, bytesAmong("rounds", 400)},
 	{"signal-bytes", "the next signal, after 10,000 in one node", "the next after 1,000", within(1.5), byteCount, bytesAmong("signals", 10_000)},
 
+	{"server-postgres-kept", "runs whose threads are kept, 50 clients, PostgreSQL", "DBOS behind a handler", 0, perSecond, runsBesideDBOS(keepThread)},
 	duel("agent-turn-sync", "that turn in Sync", 0, langChain, agentTurn, sqlite, "sync"),
 	duel("agent-turn-serial", "its calls in three replies, Async", 0, langChain, serialAgentTurn, sqlite, "async"),
 	{"chat-turn-tuned", "turn 1,000", "LangGraph, tuned for time", 0, duration, (*lab).chatTurnTuned},

@@ -19,7 +19,7 @@ var studies = []struct {
 	{table{"check", "Checking threads", []string{"Paused threads", "Time for each", "Most live heap"}, nil}, (*lab).checks},
 	{table{"commits", "Shared commits", []string{"Store", "Threads", "Sync steps", "Steps in the time of one bare commit"}, nil}, (*lab).commits},
 	{table{"replicas", "Replicas", []string{"Replicas", "Runs"}, nil}, (*lab).replicas},
-	{table{"run-costs", "What a run costs the database", []string{"Clients", "Latency", "Statements", "Round trips"}, nil}, (*lab).runCosts},
+	{table{"run-costs", "What a run costs the database", []string{"Its thread", "Clients", "Latency", "Statements", "Round trips"}, nil}, (*lab).runCosts},
 	{table{"timers", "Lateness of timers", []string{"Due at once", "Replicas", "First", "Median", "99th percentile", "Last"}, nil}, (*lab).timers},
 }
 
@@ -232,7 +232,7 @@ func (l *lab) replicas(ctx context.Context, t *table) error {
 			}
 			servers = append(servers, url)
 		}
-		sample, err := warmed(func() (float64, error) { return load(ctx, l.loadTime(), servers...) })
+		sample, err := warmed(func() (float64, error) { return load(ctx, l.loadTime(), dropThread, servers...) })
 		if err != nil {
 			return err
 		}

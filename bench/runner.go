@@ -32,21 +32,23 @@ func (l *lab) schema() (address, name string) {
 	return l.postgres + separator + "schema=" + name, name
 }
 
-func (l *lab) runsBesideDBOS(ctx context.Context) ([]samples, error) {
-	if !l.alone {
-		if _, err := l.start(ctx, dbos); err != nil { // to learn its version
-			return nil, err
+func runsBesideDBOS(end threadEnd) func(*lab, context.Context) ([]samples, error) {
+	return func(l *lab, ctx context.Context) ([]samples, error) {
+		if !l.alone {
+			if _, err := l.start(ctx, dbos); err != nil { // to learn its version
+				return nil, err
+			}
 		}
+		return l.runsBeside(ctx, end, dbos.name, dbos.command[0], "serve-dbos")
 	}
-	return l.runsBeside(ctx, dbos.name, dbos.command[0], "serve-dbos")
 }
 
 func (l *lab) runsBesideFloor(ctx context.Context) ([]samples, error) {
-	return l.runsBeside(ctx, "two bare commits", os.Args[0], childFlag, "serve-bare")
+	return l.runsBeside(ctx, dropThread, "two bare commits", os.Args[0], childFlag, "serve-bare")
 }
 
 // runsBeside gives Fermata's server and another the same load in turn.
-func (l *lab) runsBeside(ctx context.Context, name, program string, args ...string) ([]samples, error) {
+func (l *lab) runsBeside(ctx context.Context, end threadEnd, name, program string, args ...string) ([]samples, error) {
 	address, _ := l.schema()
 	ours, err := l.serveFermata(ctx, address)
 	if err != nil {
@@ -62,7 +64,7 @@ func (l *lab) runsBeside(ctx context.Context, name, program string, args ...stri
 	}
 	samplers := make([]sampler, len(servers))
 	for i, server := range servers {
-		if samplers[i], err = warmed(func() (float64, error) { return load(ctx, l.loadTime(), server) }); err != nil {
+		if samplers[i], err = warmed(func() (float64, error) { return load(ctx, l.loadTime(), end, server) }); err != nil {
 			return nil, err
 		}
 	}
@@ -177,28 +179,30 @@ func (l *lab) runCosts(ctx context.Context, t *table) error {
 	if err != nil {
 		return err
 	}
-	for _, callers := range []int{1, clients} {
-		runs := l.scale(200) * min(callers, 10)
-		if _, err := runMany(ctx, server, callers, runs); err != nil { // to prepare statements on every connection
-			return err
+	for _, end := range []threadEnd{dropThread, keepThread} {
+		for _, callers := range []int{1, clients} {
+			runs := l.scale(200) * min(callers, 10)
+			if _, err := runMany(ctx, server, end, callers, runs); err != nil { // to prepare statements on every connection
+				return err
+			}
+			statements, trips := proxy.Counts()
+			if _, err := runMany(ctx, server, end, callers, runs); err != nil {
+				return err
+			}
+			moreStatements, moreTrips := proxy.Counts()
+			latencies, err := runMany(ctx, direct, end, callers, runs)
+			if err != nil {
+				return err
+			}
+			each := func(n int64) string { return figure(float64(n) / float64(runs)) }
+			t.add(string(end), fmt.Sprint(callers), duration(latencies.median()), each(moreStatements-statements), each(moreTrips-trips))
 		}
-		statements, trips := proxy.Counts()
-		if _, err := runMany(ctx, server, callers, runs); err != nil {
-			return err
-		}
-		moreStatements, moreTrips := proxy.Counts()
-		latencies, err := runMany(ctx, direct, callers, runs)
-		if err != nil {
-			return err
-		}
-		each := func(n int64) string { return figure(float64(n) / float64(runs)) }
-		t.add(fmt.Sprint(callers), duration(latencies.median()), each(moreStatements-statements), each(moreTrips-trips))
 	}
 	return nil
 }
 
 // runMany returns how long each run took.
-func runMany(ctx context.Context, server string, callers, runs int) (samples, error) {
+func runMany(ctx context.Context, server string, end threadEnd, callers, runs int) (samples, error) {
 	latencies := make(samples, runs)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(callers)
@@ -206,7 +210,7 @@ func runMany(ctx context.Context, server string, callers, runs int) (samples, er
 		group.Go(func() error {
 			began := time.Now()
 			defer func() { latencies[i] = time.Since(began).Seconds() }()
-			return runOnce(ctx, server, i)
+			return runOnce(ctx, server, end, i)
 		})
 	}
 	return latencies, group.Wait()
@@ -223,7 +227,7 @@ func (l *lab) timers(ctx context.Context, t *table) error {
 			return err
 		}
 	}
-	pace, err := load(ctx, l.loadTime(), servers...)
+	pace, err := load(ctx, l.loadTime(), keepThread, servers...)
 	if err != nil {
 		return err
 	}

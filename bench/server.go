@@ -45,7 +45,7 @@ func (l *lab) serverRuns(ctx context.Context) ([]samples, error) {
 	}
 	var samplers []sampler
 	for _, server := range servers {
-		sample := func() (float64, error) { return load(ctx, l.loadTime(), server) }
+		sample := func() (float64, error) { return load(ctx, l.loadTime(), dropThread, server) }
 		if _, err := sample(); err != nil { // to warm up
 			return nil, err
 		}
@@ -67,7 +67,7 @@ func (l *lab) loadTime() time.Duration {
 // load has the clients share the servers, and returns the seconds for each run.
 // It adds up the clients' own rates, each to the end of its last run, so that
 // neither a run cut off nor a wait for the slowest counts against a slow server.
-func load(ctx context.Context, length time.Duration, servers ...string) (float64, error) {
+func load(ctx context.Context, length time.Duration, end threadEnd, servers ...string) (float64, error) {
 	var rates [clients]float64
 	began := time.Now()
 	group, ctx := errgroup.WithContext(ctx)
@@ -75,7 +75,7 @@ func load(ctx context.Context, length time.Duration, servers ...string) (float64
 		group.Go(func() (err error) {
 			runs := 0
 			for ; err == nil && (runs == 0 || time.Since(began) < length); runs++ {
-				err = runOnce(ctx, servers[i%len(servers)], runs*clients+i)
+				err = runOnce(ctx, servers[i%len(servers)], end, runs*clients+i)
 			}
 			rates[i] = float64(runs) / time.Since(began).Seconds()
 			return err
@@ -89,9 +89,17 @@ func load(ctx context.Context, length time.Duration, servers ...string) (float64
 	return 1 / total, err
 }
 
+// threadEnd is what becomes of a run's new thread.
+type threadEnd string
+
+const (
+	dropThread threadEnd = "delete"
+	keepThread threadEnd = "keep"
+)
+
 // runOnce has the server take one step from count, and checks the reply.
-func runOnce(ctx context.Context, server string, count int) error {
-	body := fmt.Sprintf(`{"assistant_id":"loop","input":{"count":%d,"limit":1}}`, count)
+func runOnce(ctx context.Context, server string, end threadEnd, count int) error {
+	body := fmt.Sprintf(`{"assistant_id":"loop","input":{"count":%d,"limit":1},"on_completion":%q}`, count, end)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, server+"/runs/wait", strings.NewReader(body))
 	if err != nil {
 		return err
@@ -168,7 +176,7 @@ func (l *lab) serve(ctx context.Context, name string, command func(port string) 
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
 	for {
-		if err = runOnce(ctx, url, 0); !errors.Is(err, syscall.ECONNREFUSED) {
+		if err = runOnce(ctx, url, dropThread, 0); !errors.Is(err, syscall.ECONNREFUSED) {
 			return url, err
 		}
 		select {

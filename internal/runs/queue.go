@@ -152,6 +152,7 @@ func Open(ctx context.Context, config Config) (_ *Queue, err error) {
 		q.end()
 		return nil, errors.Join(err, q.metrics.close())
 	}
+	q.changes.costly = q.Pool != nil
 	if !q.private {
 		q.tasks.start(q.watchOthers)
 	}
