@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/wire/genai"
 )
 
@@ -73,12 +74,16 @@ func numberOrText(literal string) attribute.Value {
 	return attribute.StringValue(literal)
 }
 
+// isFailure leaves out the error by which a runner that takes a run over learns that the
+// thread has its input already. The verb that carries the run on follows.
+func isFailure(err error) bool { return err != nil && !errors.Is(err, link.ErrRepeated) }
+
 // errorType is one of a few fixed words, so that it can label a metric. It is
 // empty for work that did not fail. A tool that reported a failure to its model has.
 func errorType(span *fermata.Span, err error) string {
 	noted := note[string](span, genai.ErrorType)
 	switch {
-	case err == nil:
+	case !isFailure(err):
 		return noted
 	case span.Outcome == fermata.OutcomeCancelled:
 		return "cancelled"
@@ -110,6 +115,9 @@ func is[E error](err error) bool {
 
 // outcomeOf also covers work that an inner interceptor failed, or kept from starting.
 func outcomeOf(span *fermata.Span, err error) string {
+	if errors.Is(err, link.ErrRepeated) {
+		return string(fermata.OutcomeReused)
+	}
 	if span.Outcome == "" || err != nil && span.Outcome == fermata.OutcomeDone {
 		return string(fermata.OutcomeFailed)
 	}

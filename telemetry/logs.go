@@ -23,7 +23,7 @@ func Logs(logger *slog.Logger) fermata.Interceptor {
 		logger, outcome := cmp.Or(logger, slog.Default()), outcomeOf(work, err)
 		if level := levelOf(work.Kind, outcome); logger.Enabled(ctx, level) {
 			fields := append(fieldsOf(ctx, work), slog.Duration("took", time.Since(began)))
-			if err != nil {
+			if isFailure(err) {
 				fields = append(fields, slog.String("error", err.Error()))
 			}
 			logger.LogAttrs(ctx, level, string(work.Kind)+" "+outcome, fields...)

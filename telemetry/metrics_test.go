@@ -13,6 +13,7 @@ import (
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/agent"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/store/memory"
 	"github.com/fermata/fermata/telemetry"
 	"github.com/fermata/fermata/telemetry/prom"
@@ -92,4 +93,20 @@ func TestLogs(t *testing.T) {
 		{"INFO", "run paused", "b", "", 0, traceOf("run review")},
 	})
 	equal(t, "errors", strings.Count(out.String(), "no route"), 3)
+}
+
+func TestARunThatIsTakenOverHasNotFailed(t *testing.T) {
+	var out bytes.Buffer
+	traces, recorder := tracing(false)
+	options := using(traces, telemetry.Logs(slog.New(slog.NewTextHandler(&out, nil))))
+	options.RunID = "once"
+	thread := link.With(asking().With(options).Thread(memory.New(), "t"), link.Control{Once: true})
+	must(thread.Run(t.Context(), nil))
+	_, err := thread.Run(t.Context(), nil)
+	equal(t, "refused as a repeat", errors.Is(err, link.ErrRepeated), true)
+	equal(t, "logged as reused", strings.Contains(out.String(), `level=INFO msg="run reused"`), true)
+	equal(t, "an error in the log", strings.Contains(out.String(), "error="), false)
+	for _, span := range recorder.Ended() {
+		equal(t, "the error of "+span.Name(), span.Status().Description, "")
+	}
 }

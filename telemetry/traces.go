@@ -105,7 +105,7 @@ func finish(span trace.Span, work *fermata.Span, err error) {
 			span.SetAttributes(keyConversation.String(work.Thread))
 		}
 	}
-	if err != nil {
+	if isFailure(err) {
 		// An exporter drops a whole batch over one string that is not UTF-8.
 		span.SetStatus(codes.Error, strings.ToValidUTF8(err.Error(), "\uFFFD"))
 	} else if kind := errorType(work, nil); kind != "" {
