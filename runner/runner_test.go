@@ -21,6 +21,7 @@ import (
 	"github.com/fermata/fermata/internal/test/testenv/stores"
 	"github.com/fermata/fermata/runner"
 	"github.com/fermata/fermata/store"
+	"github.com/fermata/fermata/store/memory"
 	"github.com/fermata/fermata/store/postgres"
 )
 
@@ -300,4 +301,34 @@ func TestTheQueueIsMeasured(t *testing.T) {
 	eventually(t, "the runs are counted", func() bool { return slices.Equal(measured(), want) })
 	r.abandon()
 	equal(t, "after a shutdown", measured(), []string{"fermata.queue.retries shutdown", "fermata.timer.lateness"})
+}
+
+func TestWakeQueuesARunForAThreadThatIsDue(t *testing.T) {
+	names := fermata.NewTopic[string]("names")
+	graph := graphOf(func(ctx context.Context, s *job) (err error) {
+		s.Name, err = names.Receive(ctx)
+		return err
+	})
+	r := open(t, stores.Fixture{}, graph, runner.Config{Store: memory.New()}) // not started, so no poll finds the thread
+	thread := graph.Thread(r.store, "t")
+	_, err := thread.Run(t.Context(), nil)
+	must(t, err)
+	wake := func(want int) []runner.Run {
+		t.Helper()
+		must(t, r.Wake(t.Context(), "t"))
+		found, err := r.Runs(t.Context(), "t", 0)
+		if must(t, err); len(found) != want {
+			t.Fatalf("the thread has the runs %+v, want %d", found, want)
+		}
+		return found
+	}
+	wake(0)
+	must(t, names.Send(t.Context(), thread, "Ada", fermata.SendOptions{}))
+	wake(1)
+	run := wake(1)[0]
+	must(t, r.Start())
+	r.ends(run, runner.StatusSucceeded)
+	if name := r.state("t").State.Name; name != "Ada" {
+		t.Errorf("the thread received %q", name)
+	}
 }
