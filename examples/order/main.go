@@ -3,7 +3,9 @@
 // needs finance to agree, one is never paid, and one is cancelled.
 //
 // It moves a clock by hand and wakes the threads itself. A service would leave that to
-// package runner, or to a server.
+// package runner, or to a server, as this does:
+//
+//	go run ./examples/order serve
 package main
 
 import (
@@ -15,6 +17,7 @@ import (
 	"time"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/cli"
 	"github.com/fermata/fermata/fermatatest"
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/memory"
@@ -26,6 +29,9 @@ func main() {
 	check(err)
 	graph, err := shop.graph()
 	check(err)
+	if len(os.Args) > 1 && os.Args[1] == "serve" {
+		cli.Main(cli.Config{Name: "order", Graphs: []fermata.AnyGraph{graph}})
+	}
 	graph = graph.With(fermata.Options{Clock: clock})
 
 	pay := func(id, receipt string) {
