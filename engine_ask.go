@@ -90,7 +90,7 @@ func describeAnswer[T any](q *journal.Question, o *AskOptions[T], requester stri
 		return misuse("the answer: %w", err)
 	}
 	if o.Schema == nil {
-		q.Schema = schema.For(reflect.TypeFor[T]())
+		q.Schema = schema.Bounded(reflect.TypeFor[T]())
 	} else if err := schema.Check(o.Schema); err != nil {
 		return misuse("the answer's schema: %w", err)
 	} else if q.Schema, err = codec.Marshal(o.Schema); err != nil {

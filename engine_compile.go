@@ -336,7 +336,7 @@ func (c *compiler) addTopics(topics []AnyTopic) {
 		if err := checkTopic(topic); err != nil {
 			c.problemf("%w", err)
 		} else {
-			declare(topic.Name(), schema.For(topic.valueType()))
+			declare(topic.Name(), schema.Bounded(topic.valueType()))
 		}
 	}
 	for _, n := range c.order {

@@ -1,12 +1,19 @@
 package ui_test
 
-import "github.com/chromedp/chromedp/kb"
+import (
+	"bytes"
+	"regexp"
+
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/fermata/fermata"
+)
 
 var typing = []visit{
 	{name: "Enter sends nothing half-written", run: enterIsANewLine},
 	{name: "what is typed outlasts sending, other views and a changing thread", run: keptText},
 	{name: "faults are shown by their fields", run: fieldFaults},
-	{name: "an answer that cannot be decoded comes back to its form", run: undecodable},
+	{name: "a number that does not fit is refused by its field, and stays there", run: hugeNumbers},
 	{name: "an edit changes no more than was typed", run: exactEdits},
 }
 
@@ -84,19 +91,32 @@ func fieldFaults(p *page) {
 	p.holds("survey", "t", "answer", `{"email":"ann@example.com","seats":50,"day":"2027-02-28"}`)
 }
 
-func undecodable(p *page) {
+func hugeNumbers(p *page) {
 	const huge = "12345678901234567890"
-	p.run("booking", "t", `{}`)
-	p.visit("inbox")
-	p.fill(control("Name"), "Ann")
-	p.fill(control("Seats"), huge)
-	p.submit()
-	p.sees(fault("Seats", "is out of range"), `//*[count(article)=1]`)
-	p.contains(control("Seats"), huge)
-	p.fill(control("Seats"), "2")
-	p.submit()
-	p.sees(text("accepted"))
-	p.holds("booking", "t", "name", `"Ann"`)
+	asked := p.run("booking", "new", `{}`).Interrupts[0]
+
+	// The first release stored the same question with no bounds, so it takes the number and asks again.
+	var lines bytes.Buffer
+	p.run("booking", "old", `{}`)
+	must(0, fermata.Export(p.t.Context(), p.store, "old", &lines))
+	must(0, fermata.Delete(p.t.Context(), p.store, "old"))
+	must(fermata.Import(p.t.Context(), p.store, bytes.NewReader(regexp.MustCompile(`,"exclusiveM\w+":-?\d+`).ReplaceAll(lines.Bytes(), nil))))
+
+	for thread, complaint := range map[string]string{"new": "is too large", "old": "is out of range"} {
+		p.visit("threads/" + thread)
+		p.fill(control("Name"), "Ann")
+		p.fill(control("Seats"), huge)
+		p.submit()
+		p.sees(fault("Seats", complaint), `//*[count(article)=1]`)
+		p.contains(control("Seats"), huge)
+		if open := must(p.thread("booking", thread).State(p.t.Context())).Interrupts[0]; thread == "new" && open.ID != asked.ID {
+			p.t.Errorf("the number was taken, and the question asked again: %s", open.Rejected)
+		}
+		p.fill(control("Seats"), "2")
+		p.submit()
+		p.sees(text("accepted"))
+		p.holds("booking", thread, "name", `"Ann"`)
+	}
 }
 
 func exactEdits(p *page) {

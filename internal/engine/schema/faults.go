@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -111,8 +112,14 @@ func demand(s *jsonschema.Schema, err error) string {
 	case "maximum":
 		return "must be at most " + decimal(*s.Maximum)
 	case "exclusiveMinimum":
+		if *s.ExclusiveMinimum <= math.MinInt64 {
+			return "is too small"
+		}
 		return "must be more than " + decimal(*s.ExclusiveMinimum)
 	case "exclusiveMaximum":
+		if *s.ExclusiveMaximum >= math.MaxInt64 { // a type's own bound, whose digits would help nobody
+			return "is too large"
+		}
 		return "must be less than " + decimal(*s.ExclusiveMaximum)
 	case "minLength":
 		return "must have at least " + count(*s.MinLength, "character")

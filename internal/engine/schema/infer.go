@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding"
 	"encoding/json"
+	"math"
 	"math/big"
 	"reflect"
 	"slices"
@@ -18,7 +19,42 @@ import (
 func For(t reflect.Type) json.RawMessage {
 	known := ownForms{}
 	known.collect(t)
-	if inferred, err := known.infer(t); err == nil {
+	return encode(known.infer(t))
+}
+
+// Bounded is [For] with the bounds of 64-bit integers too. It is for a value that is
+// accepted before it is decoded, when it is too late to refuse a number that does not fit.
+func Bounded(t reflect.Type) json.RawMessage {
+	known := ownForms{}
+	known.collect(t)
+	for part, form := range known {
+		if form == nil {
+			known[part] = wideInteger(part)
+		}
+	}
+	inferred, err := known.infer(t)
+	if err != nil {
+		return For(t) // the library takes no schema of ours for an embedded integer
+	}
+	return encode(inferred, nil)
+}
+
+// wideInteger returns nil for all but the integers that the library leaves unbounded.
+// A bound is a float64, which cannot hold the largest of them, so it is the number after.
+func wideInteger(t reflect.Type) *jsonschema.Schema {
+	switch t.Kind() {
+	case reflect.Int, reflect.Int64:
+		limit := math.Ldexp(1, t.Bits()-1)
+		return &jsonschema.Schema{Type: "integer", ExclusiveMinimum: new(math.Nextafter(-limit, math.Inf(-1))), ExclusiveMaximum: &limit}
+	case reflect.Uint, reflect.Uint64:
+		return &jsonschema.Schema{Type: "integer", Minimum: new(0.0), ExclusiveMaximum: new(math.Ldexp(1, t.Bits()))}
+	default:
+		return nil
+	}
+}
+
+func encode(inferred *jsonschema.Schema, err error) json.RawMessage {
+	if err == nil {
 		if data, err := json.Marshal(inferred); err == nil && string(data) != "true" {
 			return data
 		}

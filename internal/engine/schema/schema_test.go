@@ -3,6 +3,8 @@ package schema_test
 import (
 	"errors"
 	"fmt"
+	"math/big"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -95,6 +97,31 @@ func TestFormatsAreCheckedOnlyOnRequest(t *testing.T) {
 			if got := sentences(schema.CheckFormats(rules, value)); len(got) != min(i, 1) {
 				t.Errorf("%q as %s: %q", text, format, got)
 			}
+		}
+	}
+}
+
+func TestBoundedRefusesOnlyTheIntegersThatDoNotFit(t *testing.T) {
+	type numbers struct {
+		Signed   *int64            `json:"signed,omitempty"`
+		Unsigned map[string]uint64 `json:"unsigned,omitempty"`
+		Big      *big.Int          `json:"big,omitempty"`
+	}
+	bounded := schema.Bounded(reflect.TypeFor[numbers]())
+	for value, want := range map[string]string{
+		`{"signed":9223372036854775807,"unsigned":{"a":18446744073709551615}}`: "",
+		`{"signed":-9223372036854775808,"big":123456789012345678901234567890}`: "",
+		`{"signed":null}`:                         "",
+		`{"signed":9223372036854775808}`:          "[{[signed] is too large}]",
+		`{"signed":-12345678901234567890}`:        "[{[signed] is too small}]",
+		`{"unsigned":{"a":18446744073709551616}}`: "[{[unsigned a] is too large}]",
+	} {
+		var got string
+		if refusal, refused := errors.AsType[*schema.Error](schema.Validate(bounded, []byte(value))); refused {
+			got = fmt.Sprint(refusal.Faults)
+		}
+		if got != want {
+			t.Errorf("%s has the faults %q, want %q", value, got, want)
 		}
 	}
 }
