@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/fermata/fermata"
@@ -51,4 +52,38 @@ func TestControlledVerbsRefuseRepeatsBranchAndHold(t *testing.T) {
 	if want := []fermata.CheckpointID{0, first.Checkpoint.ID, first.Checkpoint.ID, 0}; !slices.Equal(parents, want) {
 		t.Errorf("the inputs follow %v, want %v", parents, want)
 	}
+}
+
+func TestAForkKeepsTheFinishedTasksThatItIsToldTo(t *testing.T) {
+	var notes atomic.Int64
+	b := fermata.NewBuilder[job]("halfway")
+	b.Node("note", func(_ context.Context, s *job) error {
+		s.Log.Append("noted")
+		s.Total.Add(int(notes.Add(1)))
+		return nil
+	})
+	b.Node("ask", func(ctx context.Context, _ *job) error { return errOf(fermata.Ask[bool](ctx, "Go on?")) })
+	b.Edge(fermata.Start, "note")
+	b.Edge(fermata.Start, "ask")
+	thread := inMemory(ok(b.Compile())(t))
+	fork := func(at snapshot, node string, log ...string) (snapshot, error) {
+		task := at.Tasks[slices.IndexFunc(at.Tasks, func(task fermata.Task) bool { return task.Node == node })]
+		return link.With(thread, link.Control{Keep: []string{task.ID}}).Fork(t.Context(), at.Checkpoint.ID, func(s *job) {
+			s.Log.Reset(log...)
+		})
+	}
+
+	paused := ok(thread.Run(t.Context(), nil))(t)
+	wantIs(t, errOf(fork(paused, "ask")), fermata.ErrNotFound)
+	forked := ok(fork(paused, "note", "noted", "mine"))(t)
+	done := ok(thread.Resume(t.Context(), answer(t, forked, true)))(t)
+	equal(t, done.State.Log.Slice(), []string{"noted", "mine"})
+	equal(t, done.State.Total.Value(), 1)
+
+	// The first checkpoint is from before the task finished, and the fork's from after.
+	wantIs(t, errOf(fork(paused, "note")), fermata.ErrNotFound)
+	again := ok(fork(ok(thread.StateAt(t.Context(), forked.Checkpoint.ID))(t), "note", "other"))(t)
+	equal(t, again.State.Log.Slice(), []string{"other"})
+	equal(t, again.State.Total.Value(), 1)
+	equal(t, notes.Load(), 1)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/fermata/fermata/internal/engine/journal"
@@ -282,17 +283,47 @@ func branchVerb(from CheckpointID, change SubgraphEdit) verb {
 		if o.options.Reuse != "" {
 			o.header.Reuse = &journal.Reuse{Head: o.log.Machine.Head(), Answers: o.options.Reuse == ReuseAnswers}
 		}
+		kept, err := o.keptTasks(m, target)
+		if err != nil {
+			return err
+		}
 		if err := o.branch(ctx, m, target); err != nil {
 			return err
 		}
 		if err := o.program.checkNodes(&m.Root); err != nil {
 			return err
 		}
+		for _, i := range slices.Sorted(maps.Keys(kept)) {
+			if err := o.log.Write(&target.Tasks[i], kept[i]); err != nil {
+				return err
+			}
+		}
 		if err := o.markBranch(target, source, change); err != nil {
 			return err
 		}
 		return o.open(&m.Root)
 	}}
+}
+
+// keptTasks returns the records that finish again the tasks that the control keeps, by
+// their places in the step of f, which is a checkpoint's frame in m.
+func (o opening) keptTasks(m *journal.Machine, f *journal.Frame) (map[int]*journal.Record, error) {
+	if head := o.log.Machine; head.Root.Checkpoint.ID == f.Checkpoint.ID {
+		m, f = head, &head.Root // it also has the tasks that have finished since the checkpoint
+	}
+	kept := map[int]*journal.Record{}
+	for i := range f.Tasks {
+		if task := &f.Tasks[i]; task.Outcome == journal.Done && slices.Contains(o.control.Keep, m.ID(task)) {
+			kept[i] = &journal.Record{
+				Kind: journal.KindEnd, Outcome: journal.Cached, Time: o.now(), Ops: task.Writes, Chose: task.Chose, Value: task.Value,
+				Extra: journal.Extra{Exit: task.Exit, Memory: task.Memory},
+			}
+		}
+	}
+	if len(kept) < len(o.control.Keep) {
+		return nil, fmt.Errorf("a finished task to keep at checkpoint %d: %w; the thread may have moved on", f.Checkpoint.ID, ErrNotFound)
+	}
+	return kept, nil
 }
 
 // markBranch gives each graph from the root down to f its first checkpoint on

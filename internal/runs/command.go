@@ -36,7 +36,9 @@ type Command struct {
 	Values  fermata.Values             `json:"values,omitempty"`
 	Answers map[string]json.RawMessage `json:"answers,omitempty"`
 	// From is the checkpoint to fork, or to go back to first. Zero is the empty thread.
-	From  *int64      `json:"from,omitempty"`
+	From *int64 `json:"from,omitempty"`
+	// Keep names the finished tasks at From that a fork does not run again.
+	Keep  []string    `json:"keep,omitempty"`
 	Next  []string    `json:"next,omitempty"`
 	Entry *link.Entry `json:"-"`
 
@@ -113,6 +115,7 @@ func (d driver) begin(ctx context.Context, c Command) (Snapshot, error) {
 	case VerbWake:
 		return d.verbs(control).Wake(ctx)
 	case VerbFork:
+		control.Keep = c.Keep
 		return d.verbs(control).Fork(ctx, fermata.CheckpointID(*c.From), write)
 	case VerbStart:
 		last, err := d.verbs(control).Continue(ctx)

@@ -63,7 +63,9 @@ type RunCreate struct {
 	Branch bool `json:"branch,omitempty"`
 	// Reuse, likewise, is what a new branch takes from the old: "results" or "answers".
 	Reuse string `json:"reuse,omitempty"`
-	Call  *Call  `json:"fermata_call,omitempty"`
+	// KeepTasks, likewise, are the IDs of finished tasks at the checkpoint that a replay or a fork does not run again.
+	KeepTasks List[string] `json:"keep_tasks,omitempty"`
+	Call      *Call        `json:"fermata_call,omitempty"`
 
 	StreamMode      List[string] `json:"stream_mode,omitempty"`
 	StreamSubgraphs bool         `json:"stream_subgraphs,omitempty"`

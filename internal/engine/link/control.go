@@ -20,6 +20,9 @@ type Control struct {
 	// From, if not nil, first starts a branch at a checkpoint of the root graph,
 	// or at the empty thread if it is 0.
 	From *int64
+	// Keep names finished tasks of the step at which Fork or Replay branches. They stay
+	// finished on the new branch, where the edit supersedes their writes as Edit's would.
+	Keep []string
 	// Hold writes what the verb brings, and runs no node.
 	Hold bool
 	// Reserve makes Accept close its questions, but leave the answers to the Resume that

@@ -43,7 +43,7 @@ func (v View) commandOf(ctx context.Context, graph *Graph, run *queue.Run) (runs
 	case r.Input != nil:
 		c.Verb = runs.VerbRun
 	case from != nil && from.ID != 0 && len(asked.Goto) == 0:
-		c.Verb = runs.VerbFork
+		c.Verb, c.Keep = runs.VerbFork, r.KeepTasks
 	case r.Command == nil:
 		c.Verb = runs.VerbStart
 	default:
