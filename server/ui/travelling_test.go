@@ -7,7 +7,7 @@ import (
 
 var travelling = []visit{
 	{name: "an edit says where it does not reach, and a branch what runs again", run: branchWarnings},
-	{name: "a fork starts from what was stored", run: forkInMidStep},
+	{name: "a fork in mid-step ends with the list that was typed, or says what writes again", run: forkInMidStep, setup: setup{replicas: true}},
 	{name: "a rerun is previewed, and pays only for what changed", run: rerun},
 }
 
@@ -35,16 +35,26 @@ func branchWarnings(p *page) {
 }
 
 func forkInMidStep(p *page) {
-	p.run("halfway", "t", `{"log":["first"]}`)
-	must(p.thread("halfway", "t").Edit(p.t.Context(), func(values *fermata.Values) { (*values)["cents"] = []byte("1") }))
-	p.visit("threads/t/history")
+	p.run("halfway", "kept", `{}`)
+	p.visit("threads/kept/history")
 	p.click(button("Fork…"))
+	p.sees(text("Kept, with what it wrote: note"))
+	p.contains(control("log"), "[\n  \"noted \"\n]")
+	p.fill(control("log"), `["noted ","mine"]`)
+	p.submit()
+	p.sees(row(1, "Fork", "Current"))
+	p.holds("halfway", "kept", "log", `["noted ","mine"]`)
+
+	p.run("halfway", "afresh", `{"log":["first"]}`)
+	p.visit("threads/afresh/history")
+	p.click(button("Fork…"))
+	p.click(`//label[.='Nothing']/input`)
 	p.sees(text("will write again to log"))
 	p.contains(control("log"), "[\n  \"first\"\n]")
 	p.fill(control("log"), `["first","mine"]`)
 	p.submit()
-	p.lacks("//dialog")
-	p.holds("halfway", "t", "log", `["first","mine","noted "]`)
+	p.sees(row(1, "Fork", "Current"))
+	p.holds("halfway", "afresh", "log", `["first","mine","noted "]`)
 }
 
 func rerun(p *page) {

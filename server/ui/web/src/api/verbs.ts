@@ -99,9 +99,15 @@ export function carryOn(target: Target, lastRun: string): Promise<Run> {
   return once(["continue", target.thread], lastRun, (post) => submit(post, target, {}));
 }
 
+/** What a new branch takes from the old: recorded calls, or the tasks that have finished in its step. */
+interface Taken {
+  reuse?: Reuse;
+  keep_tasks?: string[];
+}
+
 /** With no update, this is a replay. */
-export function fork(target: Target, checkpoint: number, update: JsonObject, reuse?: Reuse): Promise<void> {
-  const body = { checkpoint_id: String(checkpoint), branch: true, reuse, command: { update } };
+export function fork(target: Target, checkpoint: number, update: JsonObject, taken: Taken): Promise<void> {
+  const body = { checkpoint_id: String(checkpoint), branch: true, ...taken, command: { update } };
   return once(["fork", target.thread], body, (post) => begin(post, target, body));
 }
 

@@ -33,7 +33,8 @@ function Verbs({ view, snapshot }: { view: ThreadView; snapshot: Snapshot }) {
   if (graph.restricted) return <p class="muted">Only an admin can replay, fork or edit a thread of this graph.</p>;
   const current = snapshot.checkpoint.id === head.checkpoint.id;
   const editable = topologyAt(graph.topology, snapshot.checkpoint) !== undefined;
-  const begin = (verb: Verb) => open({ dialog: verb, at: verb === "edit" ? head : snapshot });
+  // Only the head has what the step's tasks have done since its checkpoint.
+  const begin = (verb: Verb) => open({ dialog: verb, at: current ? head : snapshot });
   return (
     <div class="row">
       <Button icon="replay" disabled={busy} onClick={() => begin("replay")}>

@@ -1,12 +1,13 @@
 // What a change at a checkpoint does that its user might not expect.
 import { apiPath } from "../../api/client";
 import { topologyAt } from "../../api/graphs";
-import type { HistoryPage, Moment, Snapshot } from "../../api/types";
+import type { HistoryPage, Moment, Snapshot, Task } from "../../api/types";
 import { pathName, visible } from "../../lib/format";
 import { useLoad } from "../../lib/load";
 import { Button } from "../../parts/basics";
 import { Notice } from "../../parts/states";
 import type { ThreadView } from "./context";
+import type { Taking } from "./Rerun";
 
 /** Returns the checkpoints at which the steps around a nested one began, innermost first. */
 function around(moment: Moment, history: Moment[]): Moment[] {
@@ -24,26 +25,37 @@ function undoneEdits(at: Moment, history: Moment[]): Moment[] {
   );
 }
 
-/** A branch that reuses has a preview, which tells better what runs again. */
-export function BranchWarning({ view: { thread }, at, reuses }: { view: ThreadView; at: Snapshot; reuses: boolean }) {
+export function isFinished(task: Task): boolean {
+  return task.outcome === "done";
+}
+
+function nodesOf(tasks: Task[]): string {
+  return [...new Set(tasks.map((task) => task.node))].join(", ");
+}
+
+export function BranchWarning({ view: { thread }, at, taking }: { view: ThreadView; at: Snapshot; taking: Taking }) {
   const path = apiPath(["fermata", "threads", thread.thread_id, "history"], { subgraphs: true, limit: 1000 });
   const history = useLoad<HistoryPage>(path).data?.checkpoints ?? [];
   const { checkpoint } = at;
   const beside = around(checkpoint, history).flatMap(({ next, path }) =>
     next.filter((node) => node !== checkpoint.path[path.length]?.node),
   );
-  const own = [...new Set(at.tasks.map((task) => task.node))];
-  const rewritten = [...new Set(at.tasks.flatMap((task) => task.writes?.map(({ field }) => field) ?? []))];
+  const kept = taking === "finished" ? at.tasks.filter(isFinished) : [];
+  const again = at.tasks.filter((task) => !kept.includes(task));
+  // A branch that reuses calls has a preview, which tells better what runs again.
+  const previewed = taking === "results" || taking === "answers";
+  const rewritten = [...new Set(again.flatMap((task) => task.writes?.map(({ field }) => field) ?? []))];
   const undone = undoneEdits(checkpoint, history).map(({ id }) => `#${id}`);
   const points = [
-    !reuses &&
-      own.length > 0 &&
-      `This runs again, side effects included, and asks again: ${own.join(", ")}, and all that follows.`,
-    !reuses &&
+    kept.length > 0 && `Kept, with what it wrote: ${nodesOf(kept)}. A field that you change replaces that.`,
+    !previewed &&
+      again.length > 0 &&
+      `Runs again, with its side effects and questions: ${nodesOf(again)}, and all that follows.`,
+    !previewed &&
       checkpoint.path.length > 0 &&
       `The steps around this subgraph start again too${beside.length > 0 ? `, so this runs again: ${beside.join(", ")}` : ""}.`,
     rewritten.length > 0 &&
-      `Nodes that had finished in this step will write again to ${rewritten.join(", ")}. It is shown without their writes.`,
+      `Nodes that had finished in this step will write again to ${rewritten.join(", ")}. The branch starts without their writes.`,
     undone.length > 0 && `The new branch will not have the changes made at ${undone.join(", ")}.`,
   ].filter((point) => point !== false);
   if (points.length === 0) return null;

@@ -5,21 +5,32 @@ import { pathName, visible } from "../../lib/format";
 import { type JsonObject, printJson } from "../../lib/json";
 import { Notice } from "../../parts/states";
 
-const choices: [Reuse | undefined, string][] = [
-  [undefined, "Nothing"],
-  ["results", "Results"],
-  ["answers", "Results and answers"],
-];
+/** What a new branch takes from the old. "finished" is the tasks that have finished in the step where it starts. */
+export type Taking = "nothing" | "finished" | Reuse;
 
-export function ReuseChoice({ reuse, onChange }: { reuse?: Reuse; onChange: (reuse?: Reuse) => void }) {
+const labels: Record<Taking, string> = {
+  finished: "Finished nodes",
+  nothing: "Nothing",
+  results: "Results",
+  answers: "Results and answers",
+};
+
+interface ChoiceProps {
+  taking: Taking;
+  midStep: boolean;
+  onChange: (taking: Taking) => void;
+}
+
+export function ReuseChoice({ taking, midStep, onChange }: ChoiceProps) {
+  const choices = (Object.keys(labels) as Taking[]).filter((value) => midStep || value !== "finished");
   return (
     <div class="field">
       <span id="reuse">From the old branch, reuse</span>
       <div class="row options" role="radiogroup" aria-labelledby="reuse">
-        {choices.map(([value, label]) => (
-          <label key={label}>
-            <input type="radio" name="reuse" checked={value === reuse} onChange={() => onChange(value)} />
-            {label}
+        {choices.map((value) => (
+          <label key={value}>
+            <input type="radio" name="reuse" checked={value === taking} onChange={() => onChange(value)} />
+            {labels[value]}
           </label>
         ))}
       </div>

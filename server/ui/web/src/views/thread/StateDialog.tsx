@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { ApiError } from "../../api/client";
 import { topologyAt } from "../../api/graphs";
 import { messagesIn } from "../../api/messages";
-import type { Reuse, Snapshot, Field as StateField } from "../../api/types";
+import type { Snapshot, Field as StateField } from "../../api/types";
 import { edit, fork, type Target } from "../../api/verbs";
 import { Field } from "../../forms/Field";
 import { Form } from "../../forms/Form";
@@ -15,9 +15,9 @@ import { useAction } from "../../lib/load";
 import { go, link } from "../../lib/route";
 import { Button, Dialog } from "../../parts/basics";
 import { announce, ErrorNotice, Notice } from "../../parts/states";
-import { BranchWarning, ReachWarning, unfinishedIn } from "./Consequences";
+import { BranchWarning, isFinished, ReachWarning, unfinishedIn } from "./Consequences";
 import type { ThreadView, Verb } from "./context";
-import { Plan, ReuseChoice, usePreview } from "./Rerun";
+import { Plan, ReuseChoice, type Taking, usePreview } from "./Rerun";
 
 const wording = {
   edit: {
@@ -76,9 +76,9 @@ function FieldEditor({ name, schema, original, value, onChange, asJson }: Editor
   );
 }
 
-/** A branch starts its step afresh, so it has none of the writes that the step's tasks had made. */
-function startingValues(verb: Verb, { values, stored, tasks }: Snapshot): JsonObject {
-  const writes = verb === "edit" ? [] : tasks.flatMap((task) => task.writes ?? []);
+/** A branch that starts its step afresh has none of the writes that the step's tasks had made. */
+function withoutWrites({ values, stored, tasks }: Snapshot): JsonObject {
+  const writes = tasks.flatMap((task) => task.writes ?? []);
   return writes.reduce((all, { field }) => withMember(all, field, member(stored, field)), values);
 }
 
@@ -107,22 +107,26 @@ function StateForm({ verb, view, target, at, onClose }: Props) {
   // Only what the user changes is kept, and written.
   const [changes = {}, setChanges] = useKept<JsonObject>(draft);
   const [asJson, setAsJson] = useState(false);
-  const [discards, setDiscards] = useState(0);
+  const [redraws, setRedraws] = useState(0);
   const action = useAction();
   const fields = (graph && topologyAt(graph.topology, checkpoint)?.fields) ?? [];
-  const values = startingValues(verb, at);
+  const finished = at.tasks.filter(isFinished).map((task) => task.id);
+  const canKeep = verb === "fork" && finished.length > 0;
+  const [taking, setTaking] = useState<Taking>(canKeep ? "finished" : "nothing");
+  const reuse = taking === "results" || taking === "answers" ? taking : undefined;
+  const keeps = taking === "finished";
+  const values = verb === "edit" || keeps ? at.values : withoutWrites(at);
   const changed = Object.keys(changes);
   const overtaken = changed.filter((name) => !sameJson(member(values, name), member(head.values, name)));
   const runs = verb === "fork" || verb === "replay";
   const update = Object.fromEntries(Object.entries(changes).map(([name, value]) => [name, { $set: value }]));
-  const [reuse, setReuse] = useState<Reuse>();
   const previewed = usePreview(target.thread, checkpoint.id, update, reuse);
   const ready = runs ? !reuse || previewed !== undefined : changed.length > 0;
 
   async function submit() {
     refuseStrayNulls(fields, changes);
     let made: number | undefined;
-    if (runs) await fork(target, checkpoint.id, update, reuse);
+    if (runs) await fork(target, checkpoint.id, update, { reuse, keep_tasks: keeps ? finished : undefined });
     else made = await edit(target, verb === "branch" ? checkpoint.id : undefined, update);
     forget(draft);
     onClose();
@@ -134,22 +138,23 @@ function StateForm({ verb, view, target, at, onClose }: Props) {
   }
   function discard() {
     forget(draft);
-    setDiscards(discards + 1);
+    setRedraws(redraws + 1);
+  }
+  /** The fields that are not changed show other values now. */
+  function retake(next: Taking) {
+    setTaking(next);
+    setRedraws(redraws + 1);
   }
   return (
     <Form draft={draft} error={action.error} onSubmit={() => action.run(submit)}>
       <p class="muted">{wording[verb].says}</p>
-      {verb === "edit" ? (
-        <ReachWarning view={view} at={at} />
-      ) : (
-        <BranchWarning view={view} at={at} reuses={reuse !== undefined} />
-      )}
-      {runs && <ReuseChoice reuse={reuse} onChange={setReuse} />}
+      {runs && <ReuseChoice taking={taking} midStep={canKeep} onChange={retake} />}
+      {verb === "edit" ? <ReachWarning view={view} at={at} /> : <BranchWarning view={view} at={at} taking={taking} />}
       {reuse && <Plan {...previewed} />}
       {verb !== "replay" &&
         fields.map(({ name, schema }) => (
           <FieldEditor
-            key={`${discards} ${name}`}
+            key={`${redraws} ${name}`}
             name={name}
             schema={schema}
             asJson={asJson}
