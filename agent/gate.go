@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fermata/fermata/internal/engine/schema"
+	"github.com/fermata/fermata/internal/wire/genai"
 	"github.com/fermata/fermata/llm"
 )
 
@@ -39,7 +40,7 @@ func GateWith[In any](tool llm.Tool, policy Policy[In]) llm.Tool {
 		case d.Type == typeEdit:
 			return runEdited(ctx, tool, call, string(d.Edited.Args))
 		default:
-			return call.Failure(strings.TrimSpace(rejection + " " + d.Message)), nil
+			return call.Failure(strings.TrimSpace(genai.Rejection + " " + d.Message)), nil
 		}
 	}).run
 	return gated
@@ -62,10 +63,8 @@ func approvalName(passed int) string {
 
 func policyName(passed int) string { return approvalName(passed) + " policy" }
 
-const rejection = "This call was rejected, and did not run."
-
 // Rejected reports whether m is the result of a call that a gate turned down.
-func Rejected(m llm.Message) bool { return m.IsError && strings.HasPrefix(m.Text, rejection) }
+func Rejected(m llm.Message) bool { return m.IsError && strings.HasPrefix(m.Text, genai.Rejection) }
 
 // runEdited tells the model of the edit, as its own message keeps what it wrote.
 func runEdited(ctx context.Context, tool llm.Tool, call llm.ToolCall, args string) (llm.Message, error) {

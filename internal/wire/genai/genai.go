@@ -30,6 +30,10 @@ const (
 	ExecuteTool = "execute_tool"
 )
 
+// Rejection starts the result of a tool call that a gate turned down. The model is
+// told of it as an error, but it is somebody's decision, and nothing has failed.
+const Rejection = "This call was rejected, and did not run."
+
 // The keys of content.
 const (
 	Instructions   = "gen_ai.system_instructions"

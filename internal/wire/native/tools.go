@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"strings"
 
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/wire/genai"
@@ -38,6 +39,11 @@ func (calls toolCalls) argumentsOf(a fermata.Action) string {
 // isToolError reports a task that ended well by giving its tool's error to the model.
 func isToolError(a fermata.Action) bool {
 	return a.Outcome == fermata.OutcomeDone && a.Notes[genai.ErrorType] != nil
+}
+
+// toolFailed is isToolError, but for a call that a gate turned down.
+func toolFailed(a fermata.Action) bool {
+	return isToolError(a) && !strings.HasPrefix(toolErrorOf(a), genai.Rejection)
 }
 
 // toolErrorOf returns what the model was told of a tool's error, if there was one.

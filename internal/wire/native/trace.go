@@ -25,7 +25,7 @@ type TraceQuery struct {
 
 func (q TraceQuery) matches(a fermata.Action) bool {
 	outcome := a.Outcome
-	if isToolError(a) {
+	if toolFailed(a) {
 		outcome = fermata.OutcomeFailed
 	}
 	return (q.RunID == "" || a.RunID == q.RunID) && (q.Outcome == "" || outcome == q.Outcome) &&
@@ -76,7 +76,7 @@ func tally(run *wire.RunTotals, a fermata.Action, passedOn bool) {
 	}
 	run.Actions++
 	switch {
-	case a.Outcome == fermata.OutcomeFailed && !passedOn, isToolError(a):
+	case a.Outcome == fermata.OutcomeFailed && !passedOn, toolFailed(a):
 		run.Failed++
 	case a.Outcome == fermata.OutcomeReused, a.Outcome == fermata.OutcomeCached:
 		run.Reused++
