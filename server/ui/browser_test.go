@@ -23,7 +23,10 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func TestInChromium(t *testing.T) {
 	chromium := browser.Start(t)
 	for _, test := range slices.Concat(basics, answering, typing, travelling, reading, waiting) {
-		t.Run(test.name, func(t *testing.T) { test.run(open(chromium, t, test.setup)) })
+		t.Run(test.name, func(t *testing.T) {
+			t.Parallel() // much of a test is waiting for the page to poll
+			test.run(open(chromium, t, test.setup))
+		})
 	}
 }
 
