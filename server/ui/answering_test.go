@@ -19,6 +19,7 @@ import (
 var answering = []visit{
 	{name: "a card that closes moves no other", run: steadyCards, setup: setup{replicas: true}},
 	{name: "a click on a card that has moved does nothing", run: movedCard},
+	{name: "a run that starts moves no card on a phone", run: steadyHeader},
 	{name: "a card says what came of its answer", run: outcomes},
 	{name: "a late answer names the default", run: lateAnswer},
 	{name: "many pending answers hold no connection, and outlast a reload", run: pendingAnswers, setup: setup{replicas: true}},
@@ -63,6 +64,19 @@ func movedCard(p *page) {
 	p.did()
 	p.clickAt(at)
 	p.sees(pay(900) + text("Approved"))
+}
+
+func steadyHeader(p *page) {
+	const thread = "5c18b68b-afa7-4b39-93c4-1881153dc344"
+	p.run("refunds", thread, saying(fmt.Sprint("refund 900 ", slowRefund)))
+	p.resize(390, 800)
+	p.visit("threads/" + thread)
+	before := p.centre(pay(900) + button("Approve"))
+	p.click(pay(slowRefund) + button("Approve"))
+	p.sees(button("Stop"))
+	if now := p.centre(pay(900) + button("Approve")); now != before {
+		p.t.Errorf("the button has moved from %v to %v", before, now)
+	}
 }
 
 func outcomes(p *page) {

@@ -303,7 +303,7 @@ func fault(label, message string) string {
 	return fmt.Sprintf(`//*[label='%s']/*[@role='alert'][.='%[1]s %s.']`, label, message)
 }
 func status(name string) string {
-	return fmt.Sprintf(`//header/*[contains(@class, 'status')][.='%s']`, name)
+	return fmt.Sprintf(`//header//*[contains(@class, 'status')][.='%s']`, name)
 }
 func panel(title string) string {
 	return fmt.Sprintf(`//section[header/h2[starts-with(., '%s')]]`, title)

@@ -20,6 +20,7 @@ var reading = []visit{
 	{name: "replies are Markdown that loads and runs nothing", run: markdown},
 	{name: "files are attached to a message", run: attachments},
 	{name: "links and Back lead to the right place", run: linksAndBack},
+	{name: "a diff can be read in both themes, and a time that is not set says so", run: legibility},
 	{name: "a queued run says why", run: queuedRuns},
 	{name: "threads are found by name, and any ID opens", run: findingThreads},
 }
@@ -28,20 +29,23 @@ func figure(name string, n int) string { return fmt.Sprintf(`//div[dt='%s'][dd='
 func part(title string) string         { return fmt.Sprintf(`//section[h3='%s']`, title) }
 
 func agentStory(p *page) {
-	p.run("refunds", "t", saying(fmt.Sprint("refund 10 ", declinedRefund)))
+	p.run("refunds", "t", saying(fmt.Sprint("refund 10 ", declinedRefund, " 900")))
 	p.visit("threads/t")
 	p.click(pay(10) + button("Approve"))
 	p.click(pay(declinedRefund) + button("Approve"))
+	p.click(pay(900) + button("Reject…"))
+	p.click(pay(900) + button("Reject"))
+	p.sees(pay(900) + text("It does not go ahead"))
 	p.sees(status("Done"))
 
 	p.click(anchor("Trace"))
-	p.sees(figure("Failed", 1), row(1, "model", "calls refund, refund"))
+	p.sees(figure("Failed", 1), row(1, "model", "calls refund, refund"), row(1, "approval", "Approved"), row(1, "approval", "Rejected"))
 	p.click(row(1, "refund", "Error", "the card has expired"))
 	p.sees(part("Arguments")+text("7"), part("Error")+text("the card has expired"))
-	p.click(row(1, "model", "the card has expired"))
+	p.click(row(1, "model", "was rejected"))
 	prompt := part("Prompt")
-	p.sees(prompt+text("You handle refunds."), prompt+text("refund 10 7"), prompt+text("Paid."), prompt+text("1 tool: refund"))
-	p.sees(part("Reply") + text("the card has expired"))
+	p.sees(prompt+text("You handle refunds."), prompt+text("refund 10 7"), prompt+text("marked as an error"), prompt+text("Paid."), prompt+text("1 tool: refund"))
+	p.sees(part("Reply") + text("was rejected"))
 	p.lacks(row(1, "policy"))
 	p.click(`//label[contains(., 'internal calls')]/input`)
 	p.sees(row(1, "policy"))
@@ -87,6 +91,32 @@ func markdown(p *page) {
 	p.script(reply+`/ol[li='one']`, `e => e?.start === 1`)
 	p.lacks(reply + `//*[self::img or @id='injected' or self::a and .!='good']`)
 }
+
+func legibility(p *page) {
+	p.run("survey", "t", `{"question":{"patch":"--- a/f\n+++ b/f\n@@ -1 +1 @@\n-size: small\n+size: large\n","since":"0001-01-01T00:00:00Z"}}`)
+	p.visit("threads/t")
+	p.sees(panel("State")+text("no time set"), card("Since")+text("None"))
+	p.lacks(text("0001"))
+	for _, theme := range []string{"light", "dark"} {
+		p.script("//html", fmt.Sprintf(`e => !!(e.dataset.theme = %q)`, theme))
+		for _, word := range []string{"small", "large"} {
+			p.script(fmt.Sprintf(`//article//mark[.='%s']`, word), readable)
+		}
+	}
+}
+
+// readable is true of an element whose text has a contrast of 4.5 to 1 with the layers behind it, as WCAG asks.
+const readable = `e => {
+	const pen = new OffscreenCanvas(1, 1).getContext("2d")
+	const paint = colour => { pen.fillStyle = colour; pen.fillRect(0, 0, 1, 1) }
+	const paintBehind = e => { if (e) { paintBehind(e.parentElement); paint(getComputedStyle(e).backgroundColor) } }
+	const light = () => [...pen.getImageData(0, 0, 1, 1).data]
+		.reduce((sum, value, i) => sum + [0.2126, 0.7152, 0.0722, 0][i] * ((value / 255 + 0.055) / 1.055) ** 2.4, 0.05)
+	paintBehind(e)
+	const behind = light()
+	paint(getComputedStyle(e).color)
+	return Math.max(behind / light(), light() / behind) >= 4.5
+}`
 
 func attachments(p *page) {
 	const dot = "GIF89a\x01\x00\x01\x00\x80\x00\x00\x00\x00\x00\xff\xff\xff,\x00\x00\x00\x00\x01\x00\x01\x00\x00\x02\x02D\x01\x00;"

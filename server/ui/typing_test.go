@@ -27,6 +27,15 @@ func enterIsANewLine(p *page) {
 	p.submit()
 	p.sees(card("Approved with changes")+text("The run has finished"), card("Before the change")+text("Euros: 10"))
 	p.did("refund 12")
+
+	p.run("shop", "order", `{"item":"book"}`)
+	p.visit("threads/order/history")
+	p.click(button("Fork…"))
+	p.fill(control("item"), "one"+kb.Enter+"two")
+	p.contains(control("item"), "one\ntwo")
+	p.submit()
+	p.sees(row(1, "Fork"), status("Done"))
+	p.holds("shop", "order", "item", `"one\ntwo"`)
 }
 
 func keptText(p *page) {
@@ -65,6 +74,7 @@ func fieldFaults(p *page) {
 		"email":{"type":"string","format":"email"},
 		"seats":{"type":"integer","maximum":50},
 		"floor":{"type":"integer","default":2},
+		"view":{"enum":["sea","yard"]},
 		"food":{"type":"object","required":["kind"],"properties":{"kind":{"enum":["tea","lunch"]}}}}}}`)
 	p.visit("inbox")
 	p.sees(text("The default is 2"), `//label[.='Seats'][@class='required']`, `//label[.='Floor'][not(@class)]`)
@@ -79,11 +89,16 @@ func fieldFaults(p *page) {
 	p.submit()
 	p.sees(fault("Day", "must be a date that exists"))
 	p.script(control("Day"), `e => (e.value = "2027-02-28", e.dispatchEvent(new Event("input", {bubbles: true})))`)
-	p.script(control("Kind"), `e => (e.value = "0", e.dispatchEvent(new Event("change")))`)
+	choose := func(label, option string) {
+		p.script(control(label), `e => (e.selectedIndex = [...e.options].findIndex(o => o.text === "`+option+`"), e.dispatchEvent(new Event("change")))`)
+	}
+	choose("Kind", "tea")
+	choose("View", "sea")
 	p.click(button("Send answer"))
 	p.sees(fault("Seats", "must be at most 50"))
 
 	p.click(button("Leave this out"))
+	choose("View", "Not set")
 	p.fill(control("Seats"), "50")
 	p.lacks(`//*[@role='alert'][contains(@class, 'mistake')]`)
 	p.submit()

@@ -79,8 +79,8 @@ func cancelling(p *page) {
 	p.click(`//header//p[contains(., 'started by')]/a[.='bill']`)
 	p.sees(`//h1[.='bill']`)
 
-	p.click(button("Cancel…"))
-	p.sees(text("to undo its work: void"))
+	p.click(button("Cancel thread…"))
+	p.sees(text("undoes the work, by running: void"))
 	p.fill(control("Reason (optional)"), "Sent twice")
 	p.click(button("Cancel the thread"))
 	p.sees(status("Cancelled"), text("“Sent twice”"), panel("Threads that it started")+text("Cancelled"))

@@ -15,7 +15,7 @@ export interface Verdict {
   answer?: Json;
 }
 
-function rejects(answer: Json): boolean {
+export function rejects(answer: Json): boolean {
   return choicesIn(answer)?.every(({ type }) => type === "reject") ?? false;
 }
 
@@ -25,7 +25,7 @@ export function choiceName(type: string): string {
   return choiceNames[type] ?? "Answered";
 }
 
-function summary(answer: Json): string {
+export function summary(answer: Json): string {
   const names = new Set(choicesIn(answer)?.map(({ type }) => choiceName(type)));
   if (names.size > 0) return names.size > 1 ? "Decided" : [...names].join();
   return inWords(answer).length <= 24 ? `Answered ${inWords(answer)}` : "Answered";
@@ -47,7 +47,7 @@ function wasFruitless({ void: replaced, next, answer }: Decision): boolean {
 
 /** Says who decided what. */
 export function verdictOn(decision: Decision): Verdict {
-  const { answer, by, time } = decision;
+  const { answer, by } = decision;
   if (decision.expired) return { ...expiry(answer), answer };
   const title = summary(answer) + (by ? ` by ${by}` : "");
   if (decision.unused) {
@@ -60,7 +60,7 @@ export function verdictOn(decision: Decision): Verdict {
   if (decision.error && !rejects(answer)) {
     return { tone: "failed", title, text: `It then failed: ${decision.error}`, answer };
   }
-  return { tone: rejects(answer) ? "stopped" : "done", title, text: `${absolute(time)}.`, answer };
+  return { tone: rejects(answer) ? "stopped" : "done", title, text: "", answer };
 }
 
 const sequels: Record<string, string> = {
@@ -78,7 +78,8 @@ function verdictOnOwn({ answer }: Receipt, { run, thread, decision }: Partial<Fa
   if (!decision) {
     const wait = run?.reason ? `: ${run.reason}` : " for its turn";
     const text = run?.status === "pending" ? `Your answer is stored, and waits${wait}.` : "Your answer is stored.";
-    return { tone: "running", title: `Received: ${summary(answer).toLowerCase()}`, text, answer };
+    const what = summary(answer).replace(/^./, (initial) => initial.toLowerCase());
+    return { tone: "running", title: `Received: ${what}`, text, answer };
   }
   const verdict = verdictOn(decision);
   if (verdict.tone === "paused" || verdict.tone === "failed") return verdict;
@@ -88,7 +89,7 @@ function verdictOnOwn({ answer }: Receipt, { run, thread, decision }: Partial<Fa
   }
   const sequel = run?.status === "interrupted" ? undefined : sequels[thread?.status ?? ""];
   if (!sequel) return { ...verdict, tone: "paused", text: "The run then stopped before its end." };
-  return { ...verdict, text: `Your answer was accepted. ${sequel}` };
+  return { ...verdict, text: `${rejects(answer) ? "It does not go ahead" : "Your answer was accepted"}. ${sequel}` };
 }
 
 const tooLate = ["unknown_interrupt", "deadline_passed"];
@@ -114,7 +115,7 @@ export function verdictOf(question: Question, receipt?: Receipt, fate?: Fate): V
     const text = replied ? "This question is no longer open, so your answer was not used." : "";
     return { tone: "paused", title: "Closed", text: text || "It has been answered, or the thread has moved on." };
   }
-  if (!receipt) return other;
+  if (!receipt) return fate?.decision && !other.text ? { ...other, text: `${absolute(fate.decision.time)}.` } : other;
   const why = expired || fate?.decision?.expired ? `${other.text} Your` : "This question was no longer open, so your";
   return { ...other, tone: "paused", text: `${why} answer was not used.` };
 }

@@ -17,6 +17,7 @@ function origin(thread: ThreadEntry): string {
 }
 
 function Origin({ item: { thread, question, answerOnly } }: { item: Item }) {
+  const step = pathName(question.path);
   return (
     <>
       {answerOnly ? (
@@ -25,7 +26,7 @@ function Origin({ item: { thread, question, answerOnly } }: { item: Item }) {
         <a href={link(["threads", thread.thread_id])}>{threadName(thread)}</a>
       )}
       <span class="muted">
-        {visible(`${thread.graph} › ${pathName(question.path)}`)} · <When time={thread.updated_at} />
+        {visible(step === thread.graph ? step : `${thread.graph} › ${step}`)} · <When time={thread.updated_at} />
       </span>
     </>
   );

@@ -22,7 +22,7 @@ function attachmentsOf({ images = [], files = [] }: Message) {
 function statusOf(result: Message | undefined): [tone: string, status: string] {
   if (!result) return ["", "No result yet"];
   if (!result.is_error) return ["done", "Done"];
-  return isRejection(result) ? ["paused", "Rejected"] : ["failed", "Error"];
+  return isRejection(result) ? ["stopped", "Rejected"] : ["failed", "Error"];
 }
 
 function Call({ call, resultOf }: { call: ToolCall; resultOf: Props["resultOf"] }) {
@@ -67,7 +67,10 @@ export function Bubble({ message, continues, nested, verbatim, resultOf }: Props
   return (
     <div class={`message ${verbatim ? "" : role} ${nested ? "nested" : ""}`}>
       {(role !== "user" || name || verbatim) && !continues && (
-        <small class="muted">{visible(verbatim && name ? `${role} · ${name}` : (name ?? role))}</small>
+        <small class="muted">
+          {visible(verbatim && name ? `${role} · ${name}` : (name ?? role))}
+          {message.is_error && <span class="mistake"> · marked as an error</span>}
+        </small>
       )}
       {reasoning && (
         <details class="muted">

@@ -46,7 +46,7 @@ export function CancelDialog(props: { view: ThreadView; topology: Topology; onCl
         </p>
         <Notice tone="paused">
           {nodes.length > 0
-            ? `This then runs, to undo its work: ${visible(nodes.join(", "))}.`
+            ? `Its graph then undoes the work, by running: ${visible(nodes.join(", "))}.`
             : "Its graph names nothing to undo its work, so what has been done stays done."}
         </Notice>
         <Field

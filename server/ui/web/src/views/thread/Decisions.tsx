@@ -1,6 +1,6 @@
 import { apiPath } from "../../api/client";
 import type { AnswerPage } from "../../api/types";
-import { pathName, visible } from "../../lib/format";
+import { absolute, pathName, visible } from "../../lib/format";
 import { useLoad } from "../../lib/load";
 import { link } from "../../lib/route";
 import { offsetIn, Pager } from "../../parts/Pager";
@@ -24,7 +24,10 @@ export function Decisions({ route, thread: { thread_id: id, head } }: ThreadView
             <article key={i} class="question closed" data-row tabIndex={-1}>
               <header>
                 <span class="muted">A question from the step “{visible(pathName(decision.path))}”</span>
-                <a href={link(["threads", id, "trace"], { run: decision.run_id })}>Trace</a>
+                <span class="muted">
+                  {absolute(decision.time)} ·{" "}
+                  <a href={link(["threads", id, "trace"], { run: decision.run_id })}>Trace</a>
+                </span>
               </header>
               <div class="stack">
                 <Answered question={decision.question ?? null} answer={decision.answer} />

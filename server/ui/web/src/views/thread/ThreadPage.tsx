@@ -129,17 +129,19 @@ function Loaded({ thread, route }: { thread: ThreadEntry; route: Route }) {
             <When time={thread.updated_at} />
           </p>
         </div>
-        {active?.status === "pending" && thread.status !== "running" ? (
-          <span class="badge status next">Queued</span>
-        ) : (
-          <StatusBadge status={busy ? "running" : thread.status} />
-        )}
-        {active && (route.path[2] !== "chat" || thread.head === 0) && <StopButton run={active} />}
-        {head.data && canCancel({ head: head.data, graph }) && (
-          <Button tone="quiet" onClick={() => open({ dialog: "cancel" })}>
-            Cancel…
-          </Button>
-        )}
+        <span class="row controls">
+          {active?.status === "pending" && thread.status !== "running" ? (
+            <span class="badge status next">Queued</span>
+          ) : (
+            <StatusBadge status={busy ? "running" : thread.status} />
+          )}
+          {active && (route.path[2] !== "chat" || thread.head === 0) && <StopButton run={active} />}
+          {head.data && canCancel({ head: head.data, graph }) && (
+            <Button tone="quiet" onClick={() => open({ dialog: "cancel" })}>
+              Cancel thread…
+            </Button>
+          )}
+        </span>
       </header>
       {thread.head > 0 ? (
         <Await loaded={head}>

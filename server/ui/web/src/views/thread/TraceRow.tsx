@@ -2,6 +2,7 @@ import { isRejection } from "../../api/messages";
 import type { Action, Outcome } from "../../api/types";
 import { duration, usageText, visible } from "../../lib/format";
 import { useReveal } from "../../lib/scroll";
+import { rejects, summary } from "../../questions/verdict";
 import { gistOf, isToolError, messageOf, titleOf } from "./story";
 import { TraceDetails } from "./TraceDetails";
 import type { Bar, RunBars } from "./waterfall";
@@ -19,11 +20,13 @@ export const outcomeNames: Record<Outcome, string> = {
 
 /** Returns the tone and the name of an outcome that is worth a badge. */
 function badgeOf(action: Action): [tone: string, name: string] | undefined {
-  if (isToolError(action)) return isRejection(messageOf(action)) ? ["paused", "Rejected"] : ["failed", "Error"];
+  if (isToolError(action)) return isRejection(messageOf(action)) ? ["stopped", "Rejected"] : ["failed", "Error"];
   if (action.passed_on) return ["stopped", "Failed inside"];
   if (action.kind === "ask" && action.outcome === "paused") return ["paused", "Asked"];
   if (action.outcome !== "done") return [action.outcome, outcomeNames[action.outcome] ?? action.outcome];
-  return action.kind === "ask" ? ["done", "Answered"] : undefined;
+  if (action.kind !== "ask") return undefined;
+  const answer = action.value ?? null;
+  return [rejects(answer) ? "stopped" : "done", summary(answer)];
 }
 
 interface Props {

@@ -51,12 +51,12 @@ function Halt(view: ThreadView) {
   return (
     <>
       <Notice tone={failed ? "failed" : head.checkpoint.branch === 0 ? undefined : "paused"}>
-        <div>
+        <div class="stack halt">
           <strong>
             {failed ? "The last run failed." : `Stopped before ${visible(head.next.join(", ") || "the end")}.`}
-          </strong>{" "}
-          {visible(outlook(head))}
+          </strong>
           {head.error && <Text text={head.error} />}
+          <p class="muted">{visible(outlook(head))}</p>
           {!target && <Elsewhere to="continue it" graph={thread.graph} />}
         </div>
         {target && (

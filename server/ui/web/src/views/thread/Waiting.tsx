@@ -64,7 +64,7 @@ export function Signals({ head: { signals = [], unread = 0 }, graph, open }: Thr
   return (
     <Panel title="Signals" tools={send}>
       <div class="stack">
-        {signals.length === 0 && <p class="muted">None is unread.</p>}
+        {signals.length === 0 && <p class="muted">No unread signals.</p>}
         <Some items={signals}>{(signal, i) => <Unread key={i} signal={signal} />}</Some>
         {unread > signals.length && <p class="muted">And {count(unread - signals.length, "newer one")}.</p>}
       </div>

@@ -38,7 +38,7 @@ const kindNames: Record<string, string> = {
   sleep: "timer",
   receive: "signal",
   drain: "signals",
-  first: "race",
+  first: "first of several waits",
 };
 
 export function titleOf(action: Action): string {
