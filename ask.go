@@ -25,7 +25,8 @@ type AskOptions[T any] struct {
 
 	// Audience names the roles that may answer, where a server enforces it.
 	// Exclude names those who may not, by their [Options.By], and ExcludeRequester adds
-	// whoever gave the thread its last input. Any of them implies Bind.
+	// whoever gave the thread its last input, and the sender of each signal that it has
+	// taken since. Any of them implies Bind.
 	Audience, Exclude []string
 	ExcludeRequester  bool
 	// From, if not nil, is set to who answered and when. That is the same on every entry.

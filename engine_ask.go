@@ -56,7 +56,7 @@ func ask[T any](ctx context.Context, question any, options *AskOptions[T]) (answ
 		case outcome == journal.Paused:
 			return answer, c.haltOnPause(c.from.callEnded(call, journal.Paused, nil))
 		case outcome != journal.Done:
-			if err := describeAnswer(&asked, options, g.log.Machine.Requester); err != nil {
+			if err := describeAnswer(&asked, options, g.requesters); err != nil {
 				return answer, c.from.fail(err)
 			}
 			return answer, c.haltOnPause(c.from.openQuestion(call, asked))
@@ -73,6 +73,19 @@ func binds[T any](o *AskOptions[T]) bool {
 	return o.Bind || o.ExcludeRequester || len(o.Audience)+len(o.Exclude) > 0
 }
 
+// requesters returns who gave the thread its last input, and then the others who have
+// signalled it since. A signal can ask for a refund as well as an input can.
+func (r *run) requesters() []string {
+	requester := r.log.Machine.Requester
+	return append([]string{requester}, slices.DeleteFunc(r.senders(), func(name string) bool { return name == requester })...)
+}
+
+// senders takes the log's lock, since another task may be taking a signal.
+func (r *run) senders() (senders []string) {
+	r.log.Look(func(*journal.Waits) { senders = slices.Clone(r.log.Machine.Senders) })
+	return senders
+}
+
 // setOrigin takes a settlement that is nil in a snapshot of the first release.
 func setOrigin(origin *Origin, settled *journal.Settlement) {
 	switch {
@@ -85,7 +98,7 @@ func setOrigin(origin *Origin, settled *journal.Settlement) {
 }
 
 // describeAnswer adds to a question what its answer must look like, from whom and by when.
-func describeAnswer[T any](q *journal.Question, o *AskOptions[T], requester string) (err error) {
+func describeAnswer[T any](q *journal.Question, o *AskOptions[T], requesters func() []string) (err error) {
 	if err := codec.CheckType(reflect.TypeFor[T]()); err != nil {
 		return misuse("the answer: %w", err)
 	}
@@ -102,7 +115,7 @@ func describeAnswer[T any](q *journal.Question, o *AskOptions[T], requester stri
 	}
 	q.Audience, q.Excluded = slices.Clone(o.Audience), slices.Clone(o.Exclude)
 	if o.ExcludeRequester {
-		q.Excluded = append(q.Excluded, requester)
+		q.Excluded = append(q.Excluded, requesters()...)
 	}
 	if o.Deadline.IsZero() {
 		return nil
@@ -148,9 +161,9 @@ func questionArm[T any](answer *T, question any, options AskOptions[T]) arm {
 	if binds(&options) {
 		a.bound = value
 	}
-	a.question = func(requester string) (*journal.Question, error) {
+	a.question = func(requesters func() []string) (*journal.Question, error) {
 		q := &journal.Question{Value: value, Name: options.Name}
-		return q, describeAnswer(q, &options, requester)
+		return q, describeAnswer(q, &options, requesters)
 	}
 	return a
 }

@@ -31,7 +31,7 @@ func (o opening) enterAsRemote(from *link.Entry) error {
 	case from.State == nil:
 		return misuse("the first entry of a call needs a state to start from")
 	}
-	o.header.By = cmp.Or(from.Requester, o.header.By)
+	o.header.By, o.header.Senders = cmp.Or(from.Requester, o.header.By), from.Senders
 	if err := o.beginRun(); err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (r *run) recordSettled(settled link.Settlements) (woken []wokenAction, err 
 				return &AnswerError{ID: wait.ID, Err: err}
 			}
 			record := r.settleRecord(journal.OpenArm{Action: call, Wait: wait, Arm: s.Won})
-			record.Value, record.By, record.Time = value, s.By, cmp.Or(s.At, record.Time)
+			record.Value, record.By, record.Senders, record.Time = value, s.By, s.Senders, cmp.Or(s.At, record.Time)
 			woken = appendWoken(woken, call)
 			if err := log.Write(call, &record); err != nil {
 				return err

@@ -33,9 +33,9 @@ func (c remoteCaller) mirrors() (mirrors map[string]*journal.Action, calls int) 
 	return mirrors, calls
 }
 
-func settlementOf(mirror *journal.Action) link.Settlement {
+func (c remoteCaller) settlementOf(mirror *journal.Action) link.Settlement {
 	settled := cmp.Or(mirror.Settled, new(journal.Settlement))
-	return link.Settlement{Won: settled.Won, Value: mirror.Value, By: settled.By, At: settled.At}
+	return link.Settlement{Won: settled.Won, Value: mirror.Value, By: settled.By, At: settled.At, Senders: c.graph.senders()}
 }
 
 // describeSettled adds to a call what its mirrors have been given.
@@ -52,7 +52,7 @@ func (c remoteCaller) describeSettled(call *link.Call) {
 		}
 		// The pause of an earlier entry withdrew those that the remote graph no longer listed.
 		if !mirror.Withdrawn {
-			call.Settled[id] = settlementOf(&mirror)
+			call.Settled[id] = c.settlementOf(&mirror)
 		}
 	}
 }
@@ -90,7 +90,7 @@ func (c remoteCaller) Mirror(ctx context.Context, open link.Open) (settled link.
 	settled = link.Settlements{}
 	for id, action := range listed {
 		if mirror := c.graph.peek(action); mirror.Outcome == journal.Done {
-			settled[id] = settlementOf(&mirror)
+			settled[id] = c.settlementOf(&mirror)
 		}
 	}
 	return settled, nil
@@ -135,7 +135,7 @@ func (c remoteCaller) mirrorArm(mirror *journal.Action, wait *journal.Wait, i in
 	case remote.Question != nil:
 		q := *remote.Question
 		q.Within = wait.Within
-		return arm{question: func(string) (*journal.Question, error) { return &q, nil }}
+		return arm{question: func(func() []string) (*journal.Question, error) { return &q, nil }}
 	case remote.Topic != "":
 		return arm{topic: remote.Topic}
 	case remote.Future != "":

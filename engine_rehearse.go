@@ -303,7 +303,7 @@ func (c callSite) rehearseWait(call *journal.Action, round int, question func(wo
 		h.use(recorded)
 		settled := cmp.Or(recorded.Settled, new(journal.Settlement))
 		record := journal.Record{Kind: journal.KindSettle, Time: settled.At, Value: recorded.Value}
-		record.Won, record.Lost, record.By = settled.Won, recorded.Lost, settled.By
+		record.Won, record.Lost, record.By, record.Senders = settled.Won, recorded.Lost, settled.By, recorded.AllSenders()
 		record.Question = recorded.Asked // or the next branch would take this answer for a result
 		return g.log.Write(call, &record)
 	case !h.dry:

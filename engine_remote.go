@@ -33,6 +33,7 @@ func (c remoteCaller) Call() link.Call {
 		BreakBefore: g.breakpointsInside(g.options.BreakBefore), BreakAfter: g.breakpointsInside(g.options.BreakAfter),
 	}
 	call.Wake, call.Recover, call.Mailbox, call.Requester = c.wakeOnly, g.recovers, g.mail.available(), g.log.Machine.Requester
+	call.Senders = g.senders()
 	if l := g.log.Machine.Cancellation; g.frame.Cancelled && l != nil {
 		// This is the graph's undo, and belongs to the call that the step before it made.
 		call.Key = journal.IdempotencyKey(g.thread.id, g.log.Machine.AddressAt(c.action, g.frame.Step-1))

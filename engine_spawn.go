@@ -56,6 +56,7 @@ func (r *run) createChild(ctx context.Context, child threadRef, input edit, opti
 		if o.lease.Info.Head > 0 {
 			return errNothingToDo
 		}
+		o.header.Senders = r.senders()
 		if topic := options.Topic.Name(); topic != "" {
 			o.header.Parent = &journal.Parent{Thread: r.thread.id, Topic: topic}
 		}

@@ -22,7 +22,7 @@ type arm struct {
 	delay time.Duration
 	topic string
 	// question describes it. bound is its value, if an answer is to count only for that.
-	question func(requester string) (*journal.Question, error)
+	question func(requesters func() []string) (*journal.Question, error)
 	name     string
 	bound    []byte
 	future   *future
@@ -172,7 +172,7 @@ func (r *racer) questionOf(arm int) json.RawMessage {
 	if arm < 0 || arm >= len(r.arms) || r.arms[arm].question == nil {
 		return nil
 	}
-	q, _ := r.arms[arm].question("") // opening it reports what is wrong with the rest
+	q, _ := r.arms[arm].question(r.graph().requesters) // opening it reports what is wrong with the rest
 	return q.Value
 }
 
@@ -206,7 +206,7 @@ func (r *racer) describe(call *journal.Action, began int64) (*journal.Wait, erro
 		case arm.future != nil:
 			described.Future = arm.future.call.Name
 		case arm.question != nil:
-			q, err := arm.question(m.Requester)
+			q, err := arm.question(r.graph().requesters)
 			if err != nil {
 				return nil, err
 			}

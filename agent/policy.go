@@ -31,7 +31,7 @@ type Policy[In any] struct {
 	Timeout time.Duration
 	// Audience names the roles that may decide, as [fermata.AskOptions.Audience] does.
 	Audience []string
-	// ExcludeRequester keeps whoever gave the thread its last input from deciding.
+	// ExcludeRequester keeps whoever began the turn, or has steered it, from deciding.
 	ExcludeRequester bool
 }
 

@@ -205,6 +205,35 @@ func TestRequesterCannotApproveEvenBySteering(t *testing.T) {
 	same(t, l.entries, map[int]int{1: 2})
 }
 
+func TestThoseWhoSteerInMidTurnCannotApprove(t *testing.T) {
+	var l ledger
+	var thread *fermata.Thread[agent.State]
+	as := func(name string) *fermata.Thread[agent.State] { return thread.With(fermata.Options{By: name}) }
+	wait := llm.NewTool("wait", "", func(context.Context, struct{}) (string, error) {
+		steer(t, as("second"), "Hurry.")
+		steer(t, as("third"), "Refund.")
+		return "", nil
+	})
+	model := llmtest.Func(func(req llm.Request) (llm.Message, error) {
+		switch newest(req).Text {
+		case "Wait.":
+			return llm.Assistant("", llmtest.Call("wait", struct{}{})), nil
+		case "Refund.":
+			return llm.Assistant("", llmtest.Call("refund", order{1})), nil
+		}
+		return llm.Assistant("OK."), nil
+	})
+	refunds := agent.GateWith(l.refund(), agent.Policy[order]{ExcludeRequester: true})
+	thread = newThread(agent.Config{Model: model, Tools: []llm.Tool{wait, refunds}})
+	res := must(as("first").Run(t.Context(), agent.Say("Wait.")))
+	same(t, res.Interrupts[0].Excluded, []string{"first", "second", "third"})
+	if _, err := as("third").Resume(t.Context(), approveAll(res)); !errors.Is(err, fermata.ErrExcluded) {
+		t.Fatalf("got %v", err)
+	}
+	must(as("approver").Resume(t.Context(), approveAll(res)))
+	same(t, must(as("fourth").Run(t.Context(), agent.Say("Refund."))).Interrupts[0].Excluded, []string{"fourth"})
+}
+
 func TestAbandonKeepsSteeringThatATaskHadTaken(t *testing.T) {
 	failing := fermata.Options{Interceptors: []fermata.Interceptor{func(ctx context.Context, span *fermata.Span, next func(context.Context) error) error {
 		if err := next(ctx); err != nil || span.Kind != fermata.KindTask {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/fermata/fermata/internal/engine/delta"
+	"github.com/fermata/fermata/store"
 )
 
 // apply changes the machine as a record says. It is the only way in which a
@@ -99,11 +100,31 @@ func (m *Machine) applyToFrame(call *Action, r *Record) (err error) {
 func (m *Machine) noteRootStep(r *Record) {
 	m.Failure = ""
 	if r.Source == SourceInput {
-		m.Requester, m.Reuse = cmp.Or(r.By, m.Run.By), nil
+		m.Requester, m.Senders, m.Reuse = cmp.Or(r.By, m.Run.By), m.Run.Senders, nil
 	}
 	if !m.Root.Cancelled {
 		m.Cancellation = nil
 	}
+}
+
+// noteSenders never changes the slice in place, as copies of the machine share it.
+func (m *Machine) noteSenders(senders []string) {
+	for _, sender := range senders {
+		if sender != "" && !slices.Contains(m.Senders, sender) {
+			m.Senders = append(slices.Clip(m.Senders), sender)
+		}
+	}
+}
+
+// AllSenders returns who sent the signals with which a record ends a wait.
+func (r *Record) AllSenders() []string {
+	senders := slices.Clip(r.Senders)
+	for _, letter := range r.Taken {
+		if letter.Kind == store.MailSignal && letter.By != "" {
+			senders = append(senders, letter.By)
+		}
+	}
+	return senders
 }
 
 func (m *Machine) enter(call *Action, e *Entry) (err error) {
@@ -231,6 +252,7 @@ func (m *Machine) applyToAction(a *Action, r *Record) error {
 	case r.Kind == KindWait && r.Wait != nil:
 		a.open(m.head, r.Wait)
 	case r.Kind == KindSettle, r.Kind == KindAnswer && a.Question != nil:
+		m.noteSenders(r.AllSenders())
 		return a.settle(m.head, r)
 	default:
 		return errors.New("the question or wait is missing")

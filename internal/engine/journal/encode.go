@@ -46,7 +46,7 @@ func (e *Extra) empty() bool {
 	return e.Run == nil && e.Nonce == "" && e.From == 0 && e.Enter == nil && e.Rewrite == nil && e.Question == nil &&
 		e.Error == "" && e.Exit == nil && e.Waiting == nil && e.Reused == nil && e.Handling == nil && e.Notes == nil && e.Memory == nil && e.Snapshot == nil &&
 		e.Wait == nil && e.Won == 0 && e.Lost == nil && !e.Raced && e.Woken == 0 && e.Taken == nil && e.Aside == nil && e.By == "" &&
-		e.Given == nil && e.Unwind == nil && e.Decisions == nil
+		e.Senders == nil && e.Given == nil && e.Unwind == nil && e.Decisions == nil
 }
 
 func appendInt(dst []byte, name string, n int64) []byte {

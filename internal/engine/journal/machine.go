@@ -25,9 +25,11 @@ type Machine struct {
 	Ran bool `json:"ran,omitempty"`
 	// Failure is the error that the last run ended with.
 	Failure string `json:"failure,omitempty"`
-	// Requester is who gave the thread its last input.
-	Requester string  `json:"requester,omitempty"`
-	Parent    *Parent `json:"parent,omitempty"`
+	// Requester is who gave the thread its last input, and Senders those whose signals it
+	// has taken since. Both have had a say in what the thread now asks.
+	Requester string   `json:"requester,omitempty"`
+	Senders   []string `json:"senders,omitempty"`
+	Parent    *Parent  `json:"parent,omitempty"`
 	// Cancellation stays from when the thread is cancelled until it is given new work.
 	Cancellation *Letter `json:"cancellation,omitempty"`
 	Reuse        *Reuse  `json:"reuse,omitempty"`

@@ -135,6 +135,8 @@ type Extra struct {
 	Aside *Aside   `json:"aside,omitempty"`
 	// By is who gave an answer, or for whom a signal has started a turn.
 	By string `json:"by,omitempty"`
+	// Senders sent what ends a wait, where the letters were taken by another thread or branch.
+	Senders []string `json:"senders,omitempty"`
 	// Given is what an effect was given.
 	Given *Given `json:"given,omitempty"`
 	// Unwind locates the subgraphs that a cancellation must undo.
@@ -161,6 +163,8 @@ type Run struct {
 	Reuse *Reuse `json:"reuse,omitempty"`
 	// Parent is set on the first run of a thread that Spawn made.
 	Parent *Parent `json:"parent,omitempty"`
+	// Senders are the [Machine.Senders] of the thread that spawned or calls this one.
+	Senders []string `json:"senders,omitempty"`
 }
 
 // Reuse says where a branch finds its results, until the thread's next input.

@@ -97,8 +97,9 @@ type Delivery struct {
 	Step int `json:"step,omitempty"`
 	// Mailbox means that the caller can give signals.
 	Mailbox bool `json:"mailbox,omitempty"`
-	// Requester is who gave the caller's thread its input.
-	Requester string `json:"requester,omitempty"`
+	// Requester is who gave the caller's thread its input, and Senders those whose signals it has taken since.
+	Requester string   `json:"requester,omitempty"`
+	Senders   []string `json:"senders,omitempty"`
 	// Cancel, if not nil, has the graph undone. Its value is the reason.
 	Cancel *Settlement `json:"cancel,omitempty"`
 }

@@ -49,6 +49,8 @@ type Settlement struct {
 	// By is who sent it, and At when, in microseconds since 1970.
 	By string `json:"by,omitempty"`
 	At int64  `json:"at,omitempty"`
+	// Senders are as in [Delivery], now that the caller has taken this.
+	Senders []string `json:"senders,omitempty"`
 }
 
 // Settlements are keyed by the remote ID of the question or wait.
