@@ -10,8 +10,8 @@ import (
 type Action struct {
 	Caller Caller
 	Verb   Verb
-	// Graph and Thread are empty for a list, an import and an erasure. Thread is also
-	// empty for a cron that has none, and Graph for a thread that has not run yet.
+	// Graph and Thread are empty for a list, memory, an import and an erasure. Thread is also empty
+	// for an assistant and for a cron that has none, and Graph for a thread that has not run yet.
 	Graph, Thread string
 }
 
@@ -19,16 +19,21 @@ type Action struct {
 // an update is a read, an answer and an edit.
 type Verb string
 
-// The verbs. On a graph in [Config.Guarded], those after VerbCancel are for admins.
+// The verbs. On a graph in [Config.Guarded], those from VerbEdit on are for admins.
 const (
-	// VerbRead is asked for each list of threads, and whenever a request names a thread or
-	// a run, whatever it then does. Only an audience answers without it.
+	// VerbRead is asked for each list of threads, assistants or crons, and whenever a request's path
+	// names a thread, a run or an assistant, whatever it then does. Only an audience answers without it.
 	VerbRead Verb = "read"
 	// VerbRun gives a thread input, or continues it.
 	VerbRun    Verb = "run"
 	VerbAnswer Verb = "answer"
 	VerbSignal Verb = "signal"
 	VerbCancel Verb = "cancel"
+	// VerbConfigure makes, changes or deletes an assistant or a cron.
+	VerbConfigure Verb = "configure"
+	// VerbRecall reads long-term memory through /store, and VerbRemember puts or deletes an item.
+	VerbRecall   Verb = "recall"
+	VerbRemember Verb = "remember"
 	// VerbEdit changes a thread's state or metadata.
 	VerbEdit Verb = "edit"
 	VerbGoto Verb = "goto"

@@ -165,6 +165,76 @@ func TestAnAudienceBindsThroughARemoteGraph(t *testing.T) {
 	customer.finished(hers).has("values.paid", "true").has("values.approver", `'approver'`)
 }
 
+func TestALangGraphParentAnswersOnlyForItsOwnRoles(t *testing.T) {
+	config := guardedRefunds()
+	config.APIKeys = []string{"key"}
+	a := inMemory(t, config)
+	begin := func(parent api) (thread string, resume func() reply) {
+		path := parent.thread()
+		id := parent.do("POST "+path+"/runs/wait", `{'assistant_id':'refund','input':{'amount':1},`+fromParent+`}`).text("__interrupt__.0.id")
+		return strings.TrimPrefix(path, "/threads/"), func() reply {
+			return parent.try("POST "+path+"/runs/wait", `{'assistant_id':'refund','input':{'amount':1},'config':{
+				'metadata':{'langgraph_checkpoint_ns':'refund:1'},'configurable':{'__pregel_resuming':true,'__pregel_resume_map':{%q:true}}}}`, id)
+		}
+	}
+	for _, parent := range []api{a.with(wire.HeaderAPIKey, "key"), a.with("User", "gateway")} {
+		thread, resume := begin(parent)
+		resume().refused(403, wire.CodeForbidden).mentions("message", "finance")
+		a.with("User", "approver").answer(thread, true)
+		resume().has("paid", "true").has("approver", `'approver'`)
+	}
+	_, resume := begin(a.with("User", "approver-gateway"))
+	resume().has("approver", `'approver-gateway'`)
+}
+
+func TestWhoeverSignalsIsARequesterAlsoInAChildOrARemoteGraph(t *testing.T) {
+	listen := func(ctx context.Context, _ *refund) error {
+		_, err := noteTopic.Receive(ctx)
+		return err
+	}
+	inOrder := func(name string, first func(context.Context, *refund) error, next func(*fermata.Builder[refund])) *fermata.Graph[refund] {
+		b := fermata.NewBuilder[refund](name)
+		b.Topics(noteTopic)
+		b.Node("first", first)
+		next(b)
+		b.Edge(fermata.Start, "first")
+		b.Edge("first", "next")
+		return compiled(b.Compile())
+	}
+	reviews := func(b *fermata.Builder[refund]) { b.Node("next", review) }
+	child := refunds("child", review)
+	far := inMemory(t, server.Config{Graphs: []fermata.AnyGraph{child, inOrder("listens", listen, reviews)}})
+	client, err := remote.NewClient(remote.Config{URL: far.url, HTTPClient: &http.Client{Transport: far}})
+	must(t, err)
+	calls := func(assistant string) func(*fermata.Builder[refund]) {
+		return func(b *fermata.Builder[refund]) {
+			b.Subgraph("next", compiled(remote.NewGraph[refund](client, remote.GraphConfig{Assistant: assistant})))
+		}
+	}
+	for _, graph := range []*fermata.Graph[refund]{
+		inOrder("here", listen, reviews),
+		inOrder("before-a-call", listen, calls("child")),
+		inOrder("in-a-call", func(context.Context, *refund) error { return nil }, calls("listens")),
+		inOrder("before-a-spawn", listen, func(b *fermata.Builder[refund]) {
+			b.Node("next", func(ctx context.Context, _ *refund) error {
+				_, err := fermata.Spawn(ctx, child, nil, fermata.SpawnOptions{})
+				return err
+			})
+			b.Configure("next", fermata.NodeConfig[refund]{Calls: []fermata.AnyGraph{child}})
+		}),
+	} {
+		near := inMemory(t, server.Config{Graphs: []fermata.AnyGraph{graph}, Guarded: map[string][]string{graph.Name(): nil}, Authenticate: withRoles})
+		root := near.with("User", "root")
+		root.do("POST /fermata/threads/"+near.with("User", "owner").ask(graph.Name(), `{}`)+"/signals/note", `'make it 9000'`)
+		var inbox reply
+		eventually(t, graph.Name()+" asks", func() bool {
+			inbox = root.do("GET /fermata/inbox", "")
+			return inbox.at("entries.0.questions.0") != nil
+		})
+		inbox.has("entries.0.questions.0.excluded", `['owner','root']`)
+	}
+}
+
 func TestOnlyAnAdminsGraphCanVouchForPeople(t *testing.T) {
 	a := inMemory(t, guardedRefunds())
 	for who, requester := range map[string]string{"owner": "owner", "root": "someone"} {

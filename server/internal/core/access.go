@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server/internal/queue"
 	"github.com/fermata/fermata/store"
@@ -16,6 +17,8 @@ import (
 //  2. [Service.Permit] keeps a guarded graph's owners to running it, and asks the program's hook.
 //  3. A guarded graph's input is held to its input fields (guarded.go).
 //  4. [Service.PermitAnswers] keeps a question to its audience (audience.go).
+//
+// An admin passes the last three, but not with what it relays for others (relayed.go).
 
 // Verb is a kind of thing that a caller does. Package server documents them.
 type Verb string
@@ -33,10 +36,14 @@ const (
 	VerbDelete Verb = "delete"
 	VerbImport Verb = "import"
 	VerbErase  Verb = "erase"
+
+	VerbConfigure Verb = "configure"
+	VerbRecall    Verb = "recall"
+	VerbRemember  Verb = "remember"
 )
 
 // ownersVerbs are those with which nobody gets past a question, or rid of its record.
-var ownersVerbs = []Verb{VerbRead, VerbRun, VerbAnswer, VerbSignal, VerbCancel}
+var ownersVerbs = []Verb{VerbRead, VerbRun, VerbAnswer, VerbSignal, VerbCancel, VerbConfigure, VerbRecall, VerbRemember}
 
 // Action is what a caller asks to do.
 type Action struct {
@@ -53,17 +60,12 @@ func Forbidden(format string, args ...any) error {
 // Permit decides a verb on a thread that the caller has been seen to reach. The
 // thread is zero for a verb that has none.
 func (s *Service) Permit(ctx context.Context, caller Caller, verb Verb, thread store.Thread) error {
-	return s.PermitOn(ctx, caller, verb, graphNameOf(thread), thread.ID)
-}
-
-// PermitOn is [Service.Permit] for the thread of a run, which may be gone.
-func (s *Service) PermitOn(ctx context.Context, caller Caller, verb Verb, graph, thread string) error {
-	a := Action{Caller: caller, Verb: verb, Graph: graph, Thread: thread}
+	a := Action{Caller: caller, Verb: verb, Graph: graphNameOf(thread), Thread: thread.ID}
 	switch {
 	case a.Caller.Admin:
 	case a.Verb == VerbImport || a.Verb == VerbErase:
 		return Forbidden("only an admin may %s threads", a.Verb)
-	case s.guards(a.Graph) && !slices.Contains(ownersVerbs, a.Verb):
+	case s.guards(thread) && !slices.Contains(ownersVerbs, a.Verb):
 		return Forbidden("graph %q is guarded, so only an admin may %s; others can run it, answer, signal and cancel", a.Graph, a.Verb)
 	}
 	if s.Config.Authorize == nil {
@@ -75,16 +77,24 @@ func (s *Service) PermitOn(ctx context.Context, caller Caller, verb Verb, graph,
 	return nil
 }
 
+// PermitOn is [Service.Permit] for what has no thread, or one that may be gone.
+func (s *Service) PermitOn(ctx context.Context, caller Caller, verb Verb, graph, thread string) error {
+	return s.Permit(ctx, caller, verb, store.Thread{ID: thread, Summary: store.Summary{Graph: graph}})
+}
+
 func graphNameOf(thread store.Thread) string {
 	return cmp.Or(thread.Graph, wire.Object(thread.Metadata).Text(LabelGraph))
 }
 
-// guards also holds for a graph that is not served here, if any is guarded: its thread
-// may be a guarded one's child, or another replica's.
-func (s *Service) guards(graph string) bool {
+// guards reports whether a thread's graph is guarded. If any is, that also holds for a
+// child, whose result a guarded parent may trust, and for a graph that only other replicas serve.
+func (s *Service) guards(thread store.Thread) bool {
+	graph := graphNameOf(thread)
 	_, guarded := s.Config.Guarded[graph]
-	return guarded || graph != "" && s.Graphs[graph] == nil && len(s.Config.Guarded) > 0
+	return guarded || len(s.Config.Guarded) > 0 && (isChild(thread) || graph != "" && s.Graphs[graph] == nil)
 }
+
+func isChild(thread store.Thread) bool { return thread.Metadata[fermata.MetadataParent] != nil }
 
 // PermitCancel decides the cancelling of a run, with [wire.StrategyInterrupt] or [wire.StrategyRollback].
 func (s *Service) PermitCancel(ctx context.Context, caller Caller, run *queue.Run, how string) error {
@@ -98,12 +108,13 @@ func (s *Service) PermitCancel(ctx context.Context, caller Caller, run *queue.Ru
 // PermitRun decides each verb that a request amounts to, and returns it as it may run.
 // The thread is zero but for its ID if it does not exist yet.
 func (s *Service) PermitRun(ctx context.Context, caller Caller, graph *Graph, thread store.Thread, r wire.RunCreate) (wire.RunCreate, error) {
+	thread.Graph = graph.ID // which it lacks until its first run has recorded something
 	for _, verb := range verbsOf(r) {
-		if err := s.PermitOn(ctx, caller, verb, graph.ID, thread.ID); err != nil {
+		if err := s.Permit(ctx, caller, verb, thread); err != nil {
 			return r, err
 		}
 	}
-	if caller.Admin || !s.guards(graph.ID) {
+	if caller.Admin || !s.guards(thread) {
 		return r, nil
 	}
 	return s.guardInput(ctx, graph, thread, r)

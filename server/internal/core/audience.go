@@ -41,7 +41,7 @@ func (s *Service) checkAudience(caller Caller, thread store.Thread, question fer
 		return &fermata.AnswerError{ID: question.ID, Err: fermata.ErrNotOpen} // the caller is not to know of it
 	case !caller.InAudience(question.Audience):
 		return Forbidden("question %s is for %s to answer", question.ID, strings.Join(question.Audience, " or "))
-	case !s.guards(graph):
+	case !s.guards(thread):
 		// Failing here makes the omission show in the first test, and not in an audit.
 		return Forbidden("graph %q asks an audience but is not in the server's Config.Guarded, so its owner could get past the question", graph)
 	}
@@ -61,7 +61,7 @@ func (s *Service) PermitAnswers(caller Caller, thread store.Thread, answers wire
 	for _, id := range slices.Sorted(maps.Keys(answers)) {
 		if question, found := open[id]; found {
 			err = s.checkAudience(caller, thread, question)
-		} else if !caller.Owns(OwnerOf(thread)) || !caller.Admin && s.guards(graphNameOf(thread)) {
+		} else if !caller.Owns(OwnerOf(thread)) || !caller.Admin && s.guards(thread) {
 			// IDs can be foreseen, and the question may open, with its audience, before the answer is offered.
 			err = &fermata.AnswerError{ID: id, Err: fermata.ErrNotOpen}
 		}
@@ -93,8 +93,8 @@ func (s *Service) PermitDelivery(caller Caller, thread store.Thread, d link.Deli
 	if caller.Admin {
 		return d, nil
 	}
-	if graph := graphNameOf(thread); s.guards(graph) {
-		return d, Forbidden("graph %q is guarded, so only an admin may call it as a remote graph", graph)
+	if s.guards(thread) {
+		return d, Forbidden("graph %q is guarded, so only an admin may call it as a remote graph", graphNameOf(thread))
 	}
 	answers := wire.Object{}
 	maps.Copy(answers, d.Answers)

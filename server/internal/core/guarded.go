@@ -51,7 +51,11 @@ func (s *Service) guardGraphs() error {
 func (s *Service) guardInput(ctx context.Context, graph *Graph, thread store.Thread, r wire.RunCreate) (_ wire.RunCreate, err error) {
 	allowed := s.Config.Guarded[graph.ID]
 	for _, field := range slices.Sorted(maps.Keys(r.Input)) {
-		if !slices.Contains(allowed, field) {
+		switch {
+		case graph.Shapes.ignores(graph.ID, field):
+		case isChild(thread):
+			return r, forbiddenField(field, "this server has guarded graphs, so a child thread has its input from its parent alone")
+		case !slices.Contains(allowed, field):
 			return r, forbiddenField(field, fmt.Sprintf("graph %q is guarded, and its input is only [%s]", graph.ID, strings.Join(allowed, ", ")))
 		}
 	}
@@ -135,15 +139,22 @@ func (s *Service) messageIDs(ctx context.Context, thread store.Thread, field str
 
 var childEndSchema = sync.OnceValue(func() json.RawMessage { return schema.For(reflect.TypeFor[fermata.ChildEnd]()) })
 
-// PermitTopic keeps the owner of a guarded thread from reporting in a child's name.
+// PermitTopic keeps the owner of a guarded thread from reporting in a child's name. A thread
+// that has not run can still become any graph's, and keeps the signals that it has been sent.
 func (s *Service) PermitTopic(caller Caller, thread store.Thread, name string) error {
-	graph := graphNameOf(thread)
-	if caller.Admin || !s.guards(graph) {
-		return nil
+	var graphs []string
+	switch {
+	case caller.Admin:
+	case thread.Graph == "":
+		graphs = slices.Sorted(maps.Keys(s.Config.Guarded))
+	case s.guards(thread):
+		graphs = []string{thread.Graph}
 	}
-	for _, topic := range Deref(s.runnable[graph]).Topology.Topics {
-		if topic.Name == name && bytes.Equal(topic.Schema, childEndSchema()) {
-			return Forbidden("graph %q is guarded, and only its children report on the topic %q", graph, name)
+	for _, graph := range graphs {
+		for _, topic := range Deref(s.runnable[graph]).Topology.Topics {
+			if topic.Name == name && bytes.Equal(topic.Schema, childEndSchema()) {
+				return Forbidden("graph %q is guarded, and only its children report on the topic %q", graph, name)
+			}
 		}
 	}
 	return nil

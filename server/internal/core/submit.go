@@ -24,6 +24,8 @@ type Submission struct {
 	Awaited         bool
 	// KeepUnfinished is for [queue.Spec].
 	KeepUnfinished bool
+	// Relayed means that the caller only passes on what its own users sent.
+	Relayed bool
 }
 
 // Submit refuses at once whatever can be seen to be wrong, and queues the rest.
@@ -85,7 +87,10 @@ func (s *Service) specify(ctx context.Context, sub Submission) (spec queue.Spec,
 		return spec, thread, nil, err
 	}
 	thread.ID = spec.Thread
-	if request, err = s.PermitRun(ctx, sub.Caller, graph, thread, request); err != nil {
+	if request, err = s.PermitRun(ctx, sub.Caller, graph, thread, request); err == nil && sub.Relayed && sub.Caller.Admin {
+		request, err = s.permitRelayed(ctx, sub.Caller, graph, thread, request)
+	}
+	if err != nil {
 		return spec, thread, nil, err
 	}
 	if spec.Request, err = s.permitAnswersOf(sub.Caller, graph, thread, request); err != nil || spec.Temporary {

@@ -32,7 +32,15 @@ func (api *API) assistantRoutes() []web.Route {
 }
 
 func (api *API) pathAssistant(c *web.Call) (*core.Assistant, error) {
-	return api.FindAssistant(c.Ctx, c.Caller, c.Request.PathValue("assistant_id"))
+	a, err := api.FindAssistant(c.Ctx, c.Caller, c.Request.PathValue("assistant_id"))
+	if err != nil {
+		return nil, err
+	}
+	return a, api.PermitOn(c.Ctx, c.Caller, core.VerbRead, a.Current.GraphID, "")
+}
+
+func (api *API) permitConfigure(c *web.Call, a *core.Assistant) error {
+	return api.PermitOn(c.Ctx, c.Caller, core.VerbConfigure, a.Current.GraphID, "")
 }
 
 // changeAssistant calls change until nobody else has changed the assistant meanwhile.
@@ -45,6 +53,9 @@ func (api *API) changeAssistant(c *web.Call, change func(*core.Assistant) error)
 		if a.BuiltIn && !c.Caller.Admin {
 			return wire.Errorf(wire.CodeForbidden, "every caller shares a graph's own assistant; create another to change")
 		}
+		if err := api.permitConfigure(c, a); err != nil {
+			return err
+		}
 		err = change(a)
 		changed = a.Current
 		return err
@@ -52,7 +63,7 @@ func (api *API) changeAssistant(c *web.Call, change func(*core.Assistant) error)
 	return changed, err
 }
 
-func (api *API) applyPatch(a *core.Assistant, patch wire.AssistantPatch) error {
+func (api *API) applyPatch(c *web.Call, a *core.Assistant, patch wire.AssistantPatch) error {
 	current := &a.Current
 	if a.BuiltIn && cmp.Or(patch.GraphID, current.GraphID) != current.GraphID {
 		return core.Invalid("a graph's own assistant cannot move to another graph")
@@ -66,8 +77,10 @@ func (api *API) applyPatch(a *core.Assistant, patch wire.AssistantPatch) error {
 	if patch.Context != nil {
 		current.Context = patch.Context
 	}
-	_, err := api.FindGraph(current.GraphID)
-	return err
+	if _, err := api.FindGraph(current.GraphID); err != nil {
+		return err
+	}
+	return api.permitConfigure(c, a) // of the graph that it now has
 }
 
 func (api *API) createAssistant(c *web.Call, in wire.AssistantCreate) (wire.Assistant, error) {
@@ -77,7 +90,7 @@ func (api *API) createAssistant(c *web.Call, in wire.AssistantCreate) (wire.Assi
 		return wire.Assistant{}, core.Invalid("assistant_id must be a random UUID, not %q", in.AssistantID)
 	}
 	a := &core.Assistant{Owner: c.Caller.ID, Current: wire.Assistant{AssistantID: id.String(), Name: "Untitled"}}
-	if err := cmp.Or(checkIfExists(in.IfExists), api.applyPatch(a, in.AssistantPatch)); err != nil {
+	if err := cmp.Or(checkIfExists(in.IfExists), api.applyPatch(c, a, in.AssistantPatch)); err != nil {
 		return wire.Assistant{}, err
 	}
 	if err := api.SaveVersion(c.Ctx, a); !errors.Is(err, ledger.ErrConflict) {
@@ -103,7 +116,7 @@ func (api *API) getAssistant(c *web.Call, _ web.None) (wire.Assistant, error) {
 
 func (api *API) patchAssistant(c *web.Call, patch wire.AssistantPatch) (wire.Assistant, error) {
 	return api.changeAssistant(c, func(a *core.Assistant) error {
-		if err := api.applyPatch(a, patch); err != nil {
+		if err := api.applyPatch(c, a, patch); err != nil {
 			return err
 		}
 		return api.SaveVersion(c.Ctx, a)
@@ -138,7 +151,7 @@ func (api *API) deleteAssistant(c *web.Call, _ web.None) (web.None, error) {
 
 func (api *API) matchAssistants(c *web.Call, search wire.AssistantSearch) ([]wire.Assistant, error) {
 	owner, metadata, err := searchedOwner(c.Caller, search.Metadata)
-	if err != nil {
+	if err := cmp.Or(err, api.PermitOn(c.Ctx, c.Caller, core.VerbRead, "", "")); err != nil {
 		return nil, err
 	}
 	byOwner := len(metadata) < len(search.Metadata)

@@ -59,11 +59,23 @@ func (api *API) changeCron(c *web.Call, change func(*core.CronJob) error) (chang
 		} else if err != nil {
 			return err
 		}
+		if err := api.permitCron(c, j); err != nil {
+			return err
+		}
 		err = change(j)
 		changed = j.Cron
 		return err
 	})
 	return changed, err
+}
+
+// permitCron decides a change to a cron as it is stored.
+func (api *API) permitCron(c *web.Call, j *core.CronJob) error {
+	a, err := api.Assistants.Get(c.Ctx, j.Cron.AssistantID)
+	if err != nil && !errors.Is(err, ledger.ErrNotFound) {
+		return err
+	}
+	return api.PermitOn(c.Ctx, c.Caller, core.VerbConfigure, core.Deref(a).Current.GraphID, core.Deref(j.Cron.ThreadID))
 }
 
 // saveCron lays the members that are set over the cron, checks it and stores it.
@@ -84,6 +96,9 @@ func (api *API) saveCron(c *web.Call, j *core.CronJob, in wire.CronCreate) error
 		j.Cron.EndTime = nil
 	}
 	checked, graph, err := api.PrepareRun(c.Ctx, c.Caller, payload)
+	if err == nil {
+		err = api.PermitOn(c.Ctx, c.Caller, core.VerbConfigure, graph.ID, core.Deref(j.Cron.ThreadID))
+	}
 	if err == nil { // each of its runs is checked too, but nobody would see that refusal
 		_, err = api.PermitRun(c.Ctx, c.Caller, graph, store.Thread{ID: core.Deref(j.Cron.ThreadID)}, checked)
 	}
@@ -125,7 +140,7 @@ func (api *API) matchCrons(c *web.Call, search wire.CronSearch) ([]wire.Cron, er
 		search.AssistantID = graph.AssistantID
 	}
 	owner, metadata, err := searchedOwner(c.Caller, search.Metadata)
-	if err != nil {
+	if err := cmp.Or(err, c.Permit(core.VerbRead, store.Thread{})); err != nil {
 		return nil, err
 	}
 	jobs, err := api.Crons.List(c.Ctx, ledger.Query{Owner: owner})

@@ -18,19 +18,22 @@ type itemMemory = recall.Memory[json.RawMessage]
 
 func (api *API) itemRoutes() []web.Route {
 	return []web.Route{
-		web.JSONRoute("PUT /store/items", "Put an item in long-term memory", withMemory(api, putItem)),
-		web.JSONRoute("GET /store/items", "Get an item, or null", withMemory(api, getItem)).WithQuery("namespace", "key"),
-		web.JSONRoute("DELETE /store/items", "Delete an item", withMemory(api, deleteItem)),
-		web.JSONRoute("POST /store/items/search", "Search items", withMemory(api, searchItems)),
-		web.JSONRoute("POST /store/namespaces", "List namespaces", withMemory(api, listNamespaces)),
+		web.JSONRoute("PUT /store/items", "Put an item in long-term memory", withMemory(api, core.VerbRemember, putItem)),
+		web.JSONRoute("GET /store/items", "Get an item, or null", withMemory(api, core.VerbRecall, getItem)).WithQuery("namespace", "key"),
+		web.JSONRoute("DELETE /store/items", "Delete an item", withMemory(api, core.VerbRemember, deleteItem)),
+		web.JSONRoute("POST /store/items/search", "Search items", withMemory(api, core.VerbRecall, searchItems)),
+		web.JSONRoute("POST /store/namespaces", "List namespaces", withMemory(api, core.VerbRecall, listNamespaces)),
 	}
 }
 
-func withMemory[In, Out any](s *API, serve func(*web.Call, *itemMemory, In) (Out, error)) func(*web.Call, In) (Out, error) {
+func withMemory[In, Out any](s *API, verb core.Verb, serve func(*web.Call, *itemMemory, In) (Out, error)) func(*web.Call, In) (Out, error) {
 	items, ok := store.As[store.Items](s.Store)
 	return func(c *web.Call, in In) (out Out, err error) {
 		if !ok {
 			return out, core.Unsupported("this server's store has no long-term memory")
+		}
+		if err := c.Permit(verb, store.Thread{}); err != nil {
+			return out, err
 		}
 		return serve(c, recall.New[json.RawMessage](items, s.Config.Memory), in)
 	}

@@ -33,7 +33,8 @@ func (api *API) fromParent(ctx context.Context, sub *core.Submission) error {
 	r := &sub.Request
 	configurable := r.Config.Child("configurable")
 	resuming := string(configurable[keyResuming]) == "true"
-	if sub.Thread == "" || r.Input == nil || r.Command != nil || !resuming && parentTask(*r) == "" {
+	sub.Relayed = resuming || parentTask(*r) != ""
+	if sub.Thread == "" || r.Input == nil || r.Command != nil || !sub.Relayed {
 		return nil
 	}
 	call := core.DerivedID(parentTask(*r), string(wire.Raw(r.Input)))
