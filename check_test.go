@@ -1,13 +1,19 @@
 package fermata_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/agent"
+	"github.com/fermata/fermata/llm"
+	"github.com/fermata/fermata/llm/llmtest"
 	"github.com/fermata/fermata/store"
 	"github.com/fermata/fermata/store/memory"
 )
@@ -70,6 +76,97 @@ func causes(findings []fermata.Finding) (all []fermata.Cause) {
 	return all
 }
 
+// findsOnly checks that the first finding has the cause or, if that is empty, that all was checked and nothing found.
+func findsOnly(t *testing.T, s store.Store, graph fermata.AnyGraph, cause fermata.Cause) {
+	t.Helper()
+	checked := checkOne(t, s, graph)
+	if cause == "" {
+		equal(t, slices.Concat(checked.Findings, checked.Unchecked), nil)
+	} else if len(checked.Findings) == 0 || checked.Findings[0].Cause != cause {
+		t.Errorf("it found %v, and left %v unchecked; want %s", checked.Findings, checked.Unchecked, cause)
+	}
+	equal(t, checked.LacksInputs, false)
+}
+
+var saysGo = fermata.Values{"messages": []byte(`[{"id":"1","role":"user","text":"Go."}]`)}
+
+// placed is a graph, with the input that gets it going.
+type placed struct {
+	fermata.AnyGraph
+	input fermata.Values
+}
+
+// pausedIn returns a store whose thread has had so many answers, besides any approvals on the way.
+func pausedIn(t *testing.T, graph fermata.AnyGraph, answers int) store.Store {
+	t.Helper()
+	s := memory.New()
+	thread := graph.JSON().Thread(s, "t")
+	started, _ := graph.(placed)
+	res := ok(thread.Run(t.Context(), func(v *fermata.Values) { maps.Copy(*v, started.input) }))(t)
+	for answers > 0 {
+		var answer any = agent.Approve()
+		if len(agent.Approvals(res.Interrupts)) == 0 {
+			answer, answers = true, answers-1
+		}
+		res = ok(thread.Resume(t.Context(), fermata.Answers{res.Interrupts[0].ID: answer}))(t)
+	}
+	equal(t, res.Status, fermata.StatusPaused)
+	return s
+}
+
+// places returns each kind of place where a function can make calls.
+func places(t *testing.T) map[string]func(nodeFunc) fermata.AnyGraph {
+	tool := func(node nodeFunc) llm.Tool {
+		return llm.NewTool("work", "", func(ctx context.Context, _ struct{}) (string, error) { return "", node(ctx, new(job)) })
+	}
+	using := func(name string, tool llm.Tool, hooks ...agent.Hook) *fermata.Graph[agent.State] {
+		call := llmtest.Call(tool.Name, struct{}{})
+		if tool.Graph != nil {
+			call = llmtest.Call(tool.Name, map[string]string{"task": "Go."})
+		}
+		return ok(agent.New(agent.Config{Name: name, Tools: []llm.Tool{tool}, Hooks: hooks, Model: llmtest.Script(llm.Assistant("", call))}))(t)
+	}
+	return map[string]func(nodeFunc) fermata.AnyGraph{
+		"a node": func(node nodeFunc) fermata.AnyGraph { return workflow(t, "top", node) },
+		"a subgraph": func(node nodeFunc) fermata.AnyGraph {
+			return workflow(t, "top", func(ctx context.Context, _ *job) error { return fermata.CallShared(ctx, workflow(t, "inner", node)) })
+		},
+		"a worker": func(node nodeFunc) fermata.AnyGraph {
+			return fanOut(t, 1, func(ctx context.Context, s *job, _ int) error { return node(ctx, s) })
+		},
+		"an agent's tool": func(node nodeFunc) fermata.AnyGraph { return placed{using("top", tool(node)), saysGo} },
+		"a sub-agent's tool": func(node nodeFunc) fermata.AnyGraph {
+			return placed{using("top", agent.Member{Graph: using("inner", tool(node))}.Tool()), saysGo}
+		},
+		"a tool behind a hook": func(node nodeFunc) fermata.AnyGraph { return placed{using("top", tool(node), setsArgs("")), saysGo} },
+		"an approved tool":     func(node nodeFunc) fermata.AnyGraph { return placed{using("top", agent.Gate(tool(node))), saysGo} },
+	}
+}
+
+// setsArgs gives each tool call these arguments, unless they are empty.
+func setsArgs(args string) agent.Hook {
+	return agent.Hook{WrapTool: func(ctx context.Context, call llm.ToolCall, next agent.ToolFunc) (llm.Message, error) {
+		call.Args = cmp.Or(args, call.Args)
+		return next(ctx, call)
+	}}
+}
+
+// graphPlaces has a graph be the root, or be called from each of the places but behind a gate.
+func graphPlaces(t *testing.T, input fermata.Values) map[string]func(fermata.AnyGraph) fermata.AnyGraph {
+	all := map[string]func(fermata.AnyGraph) fermata.AnyGraph{
+		"the root": func(graph fermata.AnyGraph) fermata.AnyGraph { return placed{graph, input} },
+	}
+	for where, place := range places(t) {
+		all["a call from "+where] = func(graph fermata.AnyGraph) fermata.AnyGraph {
+			return place(func(ctx context.Context, _ *job) error {
+				return errOf(fermata.Call(ctx, graph.JSON(), func(v *fermata.Values) { maps.Copy(*v, input) }))
+			})
+		}
+	}
+	delete(all, "a call from an approved tool")
+	return all
+}
+
 func TestCheckFindsEachHarmfulChangeAndNothingInItsTwin(t *testing.T) {
 	type receipt struct{ ID string }
 	calls := func(graph, name string) step {
@@ -99,31 +196,10 @@ func TestCheckFindsEachHarmfulChangeAndNothingInItsTwin(t *testing.T) {
 		"a changed answer type":     {[]step{charge, invoice, bound(1), receipts, questions("Ship?", fermata.AskOptions[int]{})}, fermata.CauseType},
 		"a changed input":           {[]step{does("charge", 900, receipt{}), invoice, bound(1), receipts, ships}, fermata.CauseInput},
 	}
-	for where, place := range map[string]func(nodeFunc) *fermata.Graph[job]{
-		"a node": func(node nodeFunc) *fermata.Graph[job] { return workflow(t, "g", node) },
-		"a subgraph": func(node nodeFunc) *fermata.Graph[job] {
-			return workflow(t, "g", func(ctx context.Context, _ *job) error { return fermata.CallShared(ctx, workflow(t, "inner", node)) })
-		},
-		"a worker": func(node nodeFunc) *fermata.Graph[job] {
-			return fanOut(t, 1, func(ctx context.Context, s *job, _ int) error { return node(ctx, s) })
-		},
-	} {
-		s := memory.New()
-		thread := place(steps(changes["nothing"].steps...)).Thread(s, "t")
-		res := ok(thread.Run(t.Context(), nil))(t)
-		for range 2 {
-			res = ok(thread.Resume(t.Context(), answer(t, res, true)))(t)
-		}
+	for where, place := range places(t) {
+		s := pausedIn(t, place(steps(changes["nothing"].steps...)), 2)
 		for name, change := range changes {
-			t.Run(name+" in "+where, func(t *testing.T) {
-				checked := checkOne(t, s, place(steps(change.steps...)))
-				if change.cause == "" {
-					equal(t, checked.Findings, nil)
-				} else if len(checked.Findings) == 0 || checked.Findings[0].Cause != change.cause {
-					t.Errorf("it found %v, want %s", checked.Findings, change.cause)
-				}
-				equal(t, checked.LacksInputs, false)
-			})
+			t.Run(name+" in "+where, func(t *testing.T) { findsOnly(t, s, place(steps(change.steps...)), change.cause) })
 		}
 	}
 }
@@ -133,18 +209,109 @@ func TestCheckFindsNodesAndFieldsThatAreGoneOrChanged(t *testing.T) {
 		Name int `json:"name"`
 	}
 	type trimmed struct{ Other string }
-	s := memory.New()
-	ok(line(t, "g", map[string]nodeFunc{"review": asks("q")}, "review").Thread(s, "t").Run(t.Context(), func(s *job) { s.Name = "ada" }))(t)
+	type widened struct {
+		Name  *string `json:"name"`
+		Extra int     `json:"extra"`
+	}
+	renamed := func(declare bool) *fermata.Graph[job] {
+		b := fermata.NewBuilder[job]("g")
+		b.Node("check", asks("q"))
+		chain(b, "check")
+		if declare {
+			b.Renamed("review", "check")
+		}
+		return compile(t, b)
+	}
+	changes := map[string]struct {
+		graph fermata.AnyGraph
+		cause fermata.Cause
+	}{
+		"a renamed node":          {renamed(false), fermata.CauseNode},
+		"one that is declared":    {renamed(true), ""},
+		"a changed field type":    {reviewing[retyped](t), fermata.CauseType},
+		"a field that is gone":    {reviewing[trimmed](t), fermata.CauseField},
+		"fields that still agree": {reviewing[widened](t), ""},
+	}
+	for where, place := range graphPlaces(t, fermata.Values{"name": []byte(`"ada"`)}) {
+		s := pausedIn(t, place(reviewing[job](t)), 0)
+		for name, change := range changes {
+			t.Run(name+" in "+where, func(t *testing.T) { findsOnly(t, s, place(change.graph), change.cause) })
+		}
+		equal(t, causes(checkOne(t, s, workflow(t, "other", nothing)).Unchecked), []fermata.Cause{fermata.CauseUnchecked})
+	}
+}
 
-	renamed := fermata.NewBuilder[job]("g")
-	renamed.Node("check", asks("q"))
-	chain(renamed, "check")
-	equal(t, causes(checkOne(t, s, compile(t, renamed)).Findings), []fermata.Cause{fermata.CauseNode})
-	renamed.Renamed("review", "check")
-	equal(t, checkOne(t, s, compile(t, renamed)).Findings, nil)
-	equal(t, causes(checkOne(t, s, reviewing[retyped](t)).Findings), []fermata.Cause{fermata.CauseType})
-	equal(t, causes(checkOne(t, s, reviewing[trimmed](t)).Findings), []fermata.Cause{fermata.CauseField})
-	equal(t, causes(checkOne(t, s, workflow(t, "other", nothing)).Unchecked), []fermata.Cause{fermata.CauseUnchecked})
+func TestCheckFindsAWorkerThatIsRenamedOrTakesOtherItems(t *testing.T) {
+	s := pausedIn(t, working(t, "work", "", 1), 0)
+	findsOnly(t, s, working(t, "toil", "", 1), fermata.CauseNode)
+	findsOnly(t, s, working(t, "toil", "work", 1), "")
+	findsOnly(t, s, working(t, "work", "", "one"), fermata.CauseType)
+	findsOnly(t, s, working(t, "work", "", 1.5), "")
+}
+
+func working[T any](t *testing.T, name, was string, item T) fermata.AnyGraph {
+	b := fermata.NewBuilder[job]("fan")
+	fermata.NewWorker(b, name, func(ctx context.Context, _ *job, _ T) error { return confirms("Ship?")(ctx) }).
+		FanOut(fermata.Start, func(*job) []T { return []T{item} })
+	if was != "" {
+		b.Renamed(was, name)
+	}
+	return compile(t, b)
+}
+
+// refunding is a tool that only a check could run, and must not.
+func refunding[In any]() llm.Tool {
+	return llm.NewTool("refund", "", func(ctx context.Context, _ In) (string, error) {
+		ctx.Value(effectsKey{}).(*counter).hit("refund")
+		return "", nil
+	})
+}
+
+func TestCheckFindsAToolCallThatWouldNoLongerBeTheOneApproved(t *testing.T) {
+	type cents struct {
+		Cents int `json:"cents"`
+	}
+	type euros struct {
+		Euros int `json:"euros"`
+	}
+	type text struct {
+		Cents string `json:"cents"`
+	}
+	type noted struct {
+		Cents int    `json:"cents"`
+		Note  string `json:"note,omitempty"`
+	}
+	desk := func(tool llm.Tool, hooks ...agent.Hook) fermata.AnyGraph {
+		model := llmtest.Script(llm.Assistant("", llmtest.Call("refund", cents{20})))
+		return ok(agent.New(agent.Config{Name: "desk", Model: model, Tools: []llm.Tool{tool}, Hooks: hooks}))(t)
+	}
+	refund := agent.Gate(refunding[cents]())
+	renamed := refund
+	renamed.Name = "repay"
+	changes := map[string]struct {
+		tool  llm.Tool
+		cause fermata.Cause
+	}{
+		"nothing":                {refund, ""},
+		"a renamed argument":     {agent.Gate(refunding[euros]()), fermata.CauseUnreached},
+		"a retyped argument":     {agent.Gate(refunding[text]()), fermata.CauseUnreached},
+		"a new optional one":     {agent.Gate(refunding[noted]()), ""},
+		"a renamed tool":         {renamed, fermata.CauseUnreached},
+		"a gate that is removed": {refunding[cents](), fermata.CauseUnreached},
+	}
+	for where, place := range graphPlaces(t, saysGo) {
+		plain, hooked := pausedIn(t, place(desk(refund)), 0), pausedIn(t, place(desk(refund, setsArgs(""))), 0)
+		for name, change := range changes {
+			t.Run(name+" in "+where, func(t *testing.T) {
+				findsOnly(t, plain, place(desk(change.tool)), change.cause)
+				findsOnly(t, hooked, place(desk(change.tool, setsArgs(""))), change.cause)
+			})
+		}
+		t.Run("an argument's value in "+where, func(t *testing.T) {
+			findsOnly(t, hooked, place(desk(refund, setsArgs(`{"cents":900}`))), fermata.CauseInput)
+			findsOnly(t, hooked, place(desk(refund, setsArgs(`{"cents":20}`))), "")
+		})
+	}
 }
 
 func reviewing[S any](t *testing.T) *fermata.Graph[S] {
@@ -214,6 +381,52 @@ func TestPlaybackReportsTheFirstDifferenceAndRunsNoEffect(t *testing.T) {
 			t.Errorf("the difference is %s, want %s", got, want)
 		}
 		effects.want(t, nil)
+	}
+}
+
+func TestPlaybackMakesAnEditWhereItCameInItsStep(t *testing.T) {
+	build := func(fee int) *fermata.Graph[job] {
+		return abreast(t, map[string]nodeFunc{
+			"ended": func(_ context.Context, s *job) error {
+				s.Total.Add(s.Level)
+				return nil
+			},
+			"paused": func(ctx context.Context, s *job) error {
+				s.Log.Append(fmt.Sprint("paused ", s.Level))
+				return steps(does("hold", s.Level, 0), confirms(fmt.Sprint("Ship ", s.Level)), confirms("Sure?"), does("ship", s.Level+fee, 0))(ctx, s)
+			},
+			"inside": func(ctx context.Context, s *job) error {
+				return fermata.CallShared(ctx, workflow(t, "inner", func(ctx context.Context, s *job) error {
+					s.Name = fmt.Sprint("inner ", s.Level)
+					return confirms("Inner?")(ctx)
+				}))
+			},
+			"failed": func(_ context.Context, s *job) error {
+				if s.Log.Append(fmt.Sprint("failed ", s.Level)); s.Level == 1 {
+					return errBoom
+				}
+				return nil
+			},
+		})
+	}
+	level := func(n int) func(*job) { return func(s *job) { s.Level = n } }
+	s := memory.New()
+	thread := build(0).Thread(s, "t")
+	res, _ := thread.Run(t.Context(), level(1))
+	for n := 2; len(res.Interrupts) > 0; n++ {
+		answers := fermata.Answers{}
+		for _, question := range res.Interrupts {
+			answers[question.ID] = true
+		}
+		res = ok(thread.Resume(t.Context(), answers, level(n)))(t)
+	}
+	equal(t, res.State.Log.Slice(), []string{"failed 2", "paused 3"})
+	played := ok(thread.Playback(t.Context(), fermata.PlaybackOptions{}))(t)
+	equal(t, fmt.Sprint(played.Difference), "<nil>")
+	equal(t, ok(json.Marshal(played.State))(t), ok(json.Marshal(res.State))(t))
+	changed := ok(build(5).Thread(s, "t").Playback(t.Context(), fermata.PlaybackOptions{}))(t)
+	if got := fmt.Sprint(changed.Difference); !strings.Contains(got, "- 3\n  + 8") {
+		t.Errorf("with a fee the difference is %s", got)
 	}
 }
 

@@ -65,13 +65,15 @@ type callState struct {
 	reuses   int
 	untraced []*journal.Action
 
+	// stoppedShort, in a check, excuses the records that it did not reach.
+	stoppedShort bool
+
 	// The rest is for a task's own attempt. It is here to keep the tasks of a fan-out small.
 	loan   limit.Loan
 	exit   []string // the nodes of the parent graph that it hands off to
 	memory journal.Memories
-	// In a rehearsal, standIn replaces its update, and stoppedShort excuses the records that it did not reach.
-	standIn      *journal.Result
-	stoppedShort bool
+	// In a rehearsal, standIn replaces its update.
+	standIn *journal.Result
 }
 
 // noCalls is shared, and never written to.
@@ -99,10 +101,12 @@ func (a *attempt) Value(key any) any {
 		}
 		return nil
 	case link.CheckerKey:
-		if a.isTask() && a.task.graph.rehearsal.isCheck() {
-			return taskChecker{a.task}
+		if a.task.graph.rehearsal.isCheck() {
+			return checker{a}
 		}
 		return nil
+	case link.CheckableKey:
+		return nil // it is for one Do, and not for the calls inside
 	default:
 		return a.Context.Value(key)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/link"
 )
 
 const maxCallNameBytes = 1024
@@ -78,6 +79,8 @@ type effect struct {
 	DoOptions
 	// watchDraft has the draft's plain fields compared before and after.
 	watchDraft bool
+	// checkable lets a check enter the function: see [link.Checkable].
+	checkable bool
 	// input is DoOptions.Input, encoded once it is needed.
 	input *given
 }
@@ -125,7 +128,7 @@ func do(ctx context.Context, name string, e effect) (json.RawMessage, error) {
 		return nil, err
 	}
 	defer c.release()
-	e.watchDraft = true
+	e.watchDraft, e.checkable = true, c.graph().rehearsal.isCheck() && ctx.Value(link.CheckableKey{}) != nil
 	value, err := c.runEffect(ctx, &e)
 	return value, c.haltOnPause(err)
 }
@@ -199,6 +202,9 @@ func (c callSite) tryEffect(ctx context.Context, call *journal.Action, e *effect
 			return err
 		})
 	})
+	if e.checkable {
+		inner.checkReached()
+	}
 	record := inner.endRecord(began)
 	if inner.finished() {
 		record.Value = value

@@ -87,19 +87,22 @@ func (g *graphRun) reportMisfit(action *journal.Action, err error) bool {
 	return true
 }
 
-// checkReached reports the records beneath a task that its entry did not come to.
-func (t *task) checkReached() {
-	g := t.graph
-	if t.stoppedShort || has[*NodeError](t.err) || t.outcome == journal.Failed && !has[*PanicError](t.err) && g.reportMisfit(t.action, t.err) {
+// checkReached reports the records beneath an action that its entry did not come to.
+func (a *attempt) checkReached() {
+	g := a.task.graph
+	if a.stoppedShort || has[*NodeError](a.err) || a.outcome == journal.Failed && !has[*PanicError](a.err) && g.reportMisfit(a.action, a.err) {
+		if a.parent != nil {
+			a.parent.stopShort() // or it would report the same error
+		}
 		return
 	}
 	var calls []*journal.Action
-	g.log.Look(func(*journal.Waits) { calls = t.action.Children() })
+	g.log.Look(func(*journal.Waits) { calls = a.action.Children() })
 	for _, call := range calls {
 		key := journal.ParseKey(call.Name)
 		recorded := call.Outcome == journal.Done || !call.Withdrawn && !call.Lost && (call.Outcome == journal.Paused || call.Frame != nil)
-		sameFunction := strings.HasPrefix(key.Variant, handlerVariant) == (t.variant == handlerVariant)
-		if recorded && sameFunction && !t.made(key) {
+		sameFunction := strings.HasPrefix(key.Variant, handlerVariant) == (a.variant == handlerVariant)
+		if recorded && sameFunction && !a.made(key) {
 			g.rehearsal.report(g.finding(CauseUnreached, call, "it has a record, but the node no longer comes to it, so what it did would be done again or lost",
 				"Keep the call's name, and its place among those of that name. A new call is safe after the last recorded one; "+
 					"a graph that was renamed keeps its calls with CallOptions.Name."))
@@ -131,59 +134,74 @@ func (c callSite) checkUnfinished(call *journal.Action, e *effect) error {
 		g.checkInput(call, e.input)
 		g.rehearsal.report(g.finding(CauseUnchecked, call, "it has not finished, and its function is never run in a check", ""))
 		if call.Outcome != journal.Paused {
-			c.from.task.stopShort()
+			c.from.stopShort()
 		}
 	} else if e.Repeatable {
 		// It may be one that is made on every entry, so the records after it may yet be reached.
 		g.rehearsal.report(g.finding(CauseUnchecked, call, "it is repeatable and has no record, and its function is never run in a check", ""))
-		c.from.task.stopShort()
+		c.from.stopShort()
 	}
 	return c.from.callEnded(call, journal.Paused, nil)
 }
 
 // stopShort notes that the entry ends at a call that a real one might well get past.
-func (t *task) stopShort() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.ownCalls().stoppedShort = true
+func (a *attempt) stopShort() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.ownCalls().stoppedShort = true
 }
 
-// checkEffect lets a task go on only if it is known to pause before it does anything new.
+// pausedInEffect reports an action that is known to pause before it does anything new.
 // One with no recorded input may have paused before its effect, at a call that is now gone.
+func pausedInEffect(action *journal.Action) bool {
+	return action.Outcome == journal.Paused && !action.BackingOff() && action.Given != ""
+}
+
+// checkEffect lets a task go on only if it has paused in its effect.
 func (t *task) checkEffect(name string, in *given) error {
 	t.graph.checkInput(t.action, in)
-	if t.action.Outcome == journal.Paused && !t.action.BackingOff() && t.action.Given != "" {
+	if pausedInEffect(t.action) {
 		return nil
 	}
-	return taskChecker{t}.Stop(fmt.Sprintf("the effect %q has not finished, and is never run in a check", name))
+	return checker{&t.attempt}.Stop(fmt.Sprintf("the effect %q has not finished, and is never run in a check", name))
 }
 
-// taskChecker implements [link.Checker].
-type taskChecker struct{ task *task }
+// checker implements [link.Checker].
+type checker struct{ attempt *attempt }
 
-func (c taskChecker) Ahead() (ahead []link.RecordedCall) {
-	t := c.task
+func (c checker) Ahead() (ahead []link.RecordedCall) {
+	a := c.attempt
 	var calls []journal.Action
-	t.graph.log.Look(func(*journal.Waits) {
-		for _, call := range t.action.Children() {
+	a.task.graph.log.Look(func(*journal.Waits) {
+		for _, call := range a.action.Children() {
 			calls = append(calls, *call)
 		}
 	})
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	for _, call := range calls {
-		if key := journal.ParseKey(call.Name); !t.made(key) {
-			ahead = append(ahead, link.RecordedCall{Name: key.Name, Paused: call.Outcome == journal.Paused && !call.Withdrawn})
+		if key := journal.ParseKey(call.Name); !a.made(key) {
+			ahead = append(ahead, link.RecordedCall{Name: key.Name, Paused: call.Outcome == journal.Paused && !call.Withdrawn, Value: call.Value})
 		}
 	}
 	return ahead
 }
 
-func (c taskChecker) Stop(reason string) error {
-	t := c.task
-	t.graph.rehearsal.report(t.graph.finding(CauseUnchecked, t.action, reason, ""))
-	t.stopShort()
-	t.stopAtEffect(nil)
+func (c checker) Stop(reason string) error {
+	return c.stop(c.attempt.task.graph.finding(CauseUnchecked, c.attempt.action, reason, ""))
+}
+
+func (c checker) Unreached(question, problem, advice string) error {
+	f := c.attempt.task.graph.finding(CauseUnreached, c.attempt.action, problem, advice)
+	f.Call = describeCall(journal.Key{Kind: journal.CallAsk, Name: question})
+	return c.stop(f)
+}
+
+func (c checker) stop(f Finding) error {
+	a := c.attempt
+	a.task.graph.rehearsal.report(f)
+	a.stopShort()
+	a.stopAtEffect(nil)
 	return ErrPaused
 }
 

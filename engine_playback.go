@@ -55,18 +55,33 @@ func (p player) play(ctx context.Context) (*Finding, error) {
 		return nil, err
 	}
 	for _, input := range recording.Inputs {
-		// An edit comes as its step begins, and all else once that step has got as far as it did.
+		// Each comes once its step has got as far as it did.
 		if difference, err := p.playUntil(ctx, input.Step, input.Kind == journal.KindStep); difference != nil || err != nil {
 			return difference, err
 		}
 		if input.Source == journal.SourceCancel {
 			return nil, nil // what follows was no course of the graph's own
 		}
+		p.playUpToEdit(ctx, input)
 		if err := p.intervene(input); err != nil {
 			return &Finding{Cause: CauseType, Problem: fmt.Sprintf("the recorded %s no longer applies: %v", input.Source, err)}, nil
 		}
 	}
 	return p.playUntil(ctx, recording.Last, true)
+}
+
+// playUpToEdit enters the tasks that had begun when an edit came in mid-step, so that they
+// make their calls from the state that they had then. It reports nothing: a task that
+// stops short is entered again after the edit, and shows then what differs.
+func (p player) playUpToEdit(ctx context.Context, edit journal.Intervention) {
+	h := p.rehearsal
+	if len(h.live) > 0 || p.frame.Step != edit.Step || !slices.ContainsFunc(edit.Tasks, func(t journal.Progress) bool { return t.Begun }) {
+		return
+	}
+	h.beforeEdit = edit.Tasks
+	_, _ = p.step(ctx)
+	h.beforeEdit, h.findings = nil, nil
+	p.frame.Reopen()
 }
 
 func (p player) intervene(input journal.Intervention) error {

@@ -35,6 +35,8 @@ type rehearsal struct {
 	// holdAt is the step of the root graph that it runs but does not end.
 	plays  bool
 	holdAt int
+	// beforeEdit, while a playback takes a step as far as an edit found it, is how far that was.
+	beforeEdit []journal.Progress
 
 	mu                  sync.Mutex
 	findings, unchecked []Finding
@@ -51,6 +53,19 @@ func (h *rehearsal) isCheck() bool { return h != nil && h.checks }
 // holds reports a step that must not end, though its tasks have.
 func (h *rehearsal) holds(g *graphRun) bool {
 	return h != nil && (h.checks || g.caller == nil && g.frame.Step == h.holdAt)
+}
+
+// progressAtEdit returns how far a task had got when the edit came that a playback is
+// running up to, and false if the task is not held to that.
+func (g *graphRun) progressAtEdit(task *journal.Action) (journal.Progress, bool) {
+	if h := g.rehearsal; h != nil && g.caller == nil {
+		for i := range min(len(h.beforeEdit), len(g.frame.Tasks)) {
+			if task == &g.frame.Tasks[i] {
+				return h.beforeEdit[i], true
+			}
+		}
+	}
+	return journal.Progress{}, false
 }
 
 // dryRun returns the root graph of a run that has no lease and stores nothing.
@@ -203,6 +218,10 @@ func (c callSite) rehearseDo(call *journal.Action, e *effect) (runs bool, err er
 	g, in := c.graph(), e.input
 	h := g.rehearsal
 	if h.checks {
+		if e.checkable && pausedInEffect(call) {
+			g.checkInput(call, in)
+			return true, nil
+		}
 		return false, c.checkUnfinished(call, e)
 	}
 	recorded, same := g.find(call, in)
@@ -260,13 +279,13 @@ func (t *task) rehearseEffect(name string, in *given) error {
 	return ErrPaused
 }
 
-// stopAtEffect keeps the task from going on. It finishes with standIn's update, unless that is nil.
-func (t *task) stopAtEffect(standIn *journal.Result) {
-	t.mu.Lock()
-	calls := t.ownCalls()
+// stopAtEffect keeps the attempt from going on. A task finishes with standIn's update, unless that is nil.
+func (a *attempt) stopAtEffect(standIn *journal.Result) {
+	a.mu.Lock()
+	calls := a.ownCalls()
 	calls.standIn, calls.held = standIn, true
-	t.mu.Unlock()
-	t.halt(t.callingGoroutine())
+	a.mu.Unlock()
+	a.halt(a.callingGoroutine())
 }
 
 // takeStandIn gives the task the update and the routing of the one that stands in for it.

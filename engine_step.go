@@ -158,7 +158,9 @@ func (g *graphRun) step(ctx context.Context) (journal.Outcome, error) {
 
 // shouldRun reports whether the step enters a task. The caller holds the log's lock.
 func (g *graphRun) shouldRun(task *journal.Action) bool {
-	switch {
+	switch progress, limited := g.progressAtEdit(task); {
+	case limited && !progress.Begun:
+		return false
 	case g.rehearsal.isCheck():
 		return task.Outcome != journal.Done && (len(task.Calls) > 0 || task.Given != "")
 	case task.Outcome == journal.Done || task.Outcome == journal.Paused:

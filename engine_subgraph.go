@@ -93,6 +93,10 @@ func (c callSite) runGraph(ctx context.Context, child *graphRun, start starter) 
 	inner, began := c.child(child.call), child.now()
 	inner.observe(ctx, KindCall, c.key.Name, func(ctx context.Context) (journal.Outcome, error) {
 		if err := child.prepare(c.key, start); err != nil {
+			// A check reports it here, since the caller may make something else of the error.
+			if child.rehearsal.isCheck() && child.reportMisfit(child.call, err) {
+				c.from.stopShort()
+			}
 			return journal.Failed, err
 		}
 		outcome, err := child.runSteps(ctx)

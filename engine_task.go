@@ -140,6 +140,9 @@ func (t *task) work(ctx context.Context, function nodeFunc, cacheable bool) (out
 	} else {
 		outcome = t.enterNode(ctx, function)
 	}
+	if progress, limited := t.graph.progressAtEdit(t.action); limited && !progress.Done {
+		return journal.Held, nil // it ended only after the edit, and on the edited state
+	}
 	if t.standIn != nil {
 		if err := t.takeStandIn(); err != nil {
 			return journal.Failed, err

@@ -141,5 +141,6 @@ func endsRun(err error) bool {
 	}
 	_, fatal := errors.AsType[fatalError](err)
 	_, panicked := errors.AsType[*fermata.PanicError](err)
-	return fatal || panicked
+	_, renamed := errors.AsType[*fermata.UnknownNodeError](err) // the call must stay, for a deploy that declares the rename
+	return fatal || panicked || renamed
 }

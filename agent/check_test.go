@@ -3,6 +3,7 @@ package agent_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"testing"
 	"time"
 
@@ -60,17 +61,28 @@ func TestCheckBeginsNoToolWhoseApprovalIsGone(t *testing.T) {
 		}
 		return next(ctx, call)
 	}}
+	wrapped := func(tool llm.Tool) llm.Tool {
+		run := tool.Run
+		tool.Run = func(ctx context.Context, call llm.ToolCall) (llm.Message, error) { return run(ctx, call) }
+		return tool
+	}
+	never := agent.Policy[amount]{When: func(context.Context, amount) (bool, error) { return false, nil }}
+	gated, hidden := agent.Gate(refund), agent.Gate(wrapped(agent.Gate(refund)))
 	for name, c := range map[string]struct {
-		store store.Store
-		tool  llm.Tool
+		store               store.Store
+		tool                llm.Tool
+		findings, unchecked int
 	}{
-		"a gate":        {pausedRefund(t, refunder(t, agent.Gate(refund)), 0), refund},
-		"an inner gate": {pausedRefund(t, refunder(t, agent.Gate(agent.Gate(refund))), 1), agent.Gate(refund)},
-		"a hook":        {pausedRefund(t, refunder(t, refund, asks), 0), refund},
+		"a gate that is gone":        {pausedRefund(t, refunder(t, gated), 0), refund, 1, 0},
+		"an inner gate that is gone": {pausedRefund(t, refunder(t, agent.Gate(gated)), 1), gated, 1, 0},
+		"a gate that asks no more":   {pausedRefund(t, refunder(t, gated), 0), agent.GateWith(refund, never), 0, 0},
+		"a gate that is wrapped":     {pausedRefund(t, refunder(t, wrapped(gated)), 0), wrapped(gated), 0, 1},
+		"a wrapped inner gate":       {pausedRefund(t, refunder(t, hidden), 1), hidden, 0, 1},
+		"a hook that is gone":        {pausedRefund(t, refunder(t, refund, asks), 0), refund, 0, 1},
 	} {
 		ran = 0
-		if checked := checkRefund(t, c.store, refunder(t, c.tool)); ran > 0 || len(checked.Unchecked) != 1 {
-			t.Errorf("without %s the tool ran %d times, and the check says %+v", name, ran, checked)
+		if checked := checkRefund(t, c.store, refunder(t, c.tool)); ran > 0 || len(checked.Findings) != c.findings || len(checked.Unchecked) != c.unchecked {
+			t.Errorf("with %s the tool ran %d times, and the check says %+v", name, ran, checked)
 		}
 	}
 }
@@ -99,6 +111,26 @@ func TestCheckLooksBehindAGateThatWasApproved(t *testing.T) {
 	if !found || paid != 1 {
 		t.Errorf("it paid %d times, and a rename gives %+v", paid, checked)
 	}
+}
+
+func TestAToolsPausedGraphOutlivesADeployThatRenamesItsNode(t *testing.T) {
+	build := func(node string) *fermata.Graph[agent.State] {
+		b := fermata.NewBuilder[amount]("review")
+		b.Node(node, func(ctx context.Context, _ *amount) error {
+			_, err := fermata.Ask[bool](ctx, "Sure?")
+			return err
+		})
+		b.Edge(fermata.Start, node)
+		review := must(b.Compile())
+		return refunder(t, llm.NewTool("refund", "", func(ctx context.Context, _ amount) (amount, error) { return fermata.Call(ctx, review, nil) }))
+	}
+	s := pausedRefund(t, build("old"), 0)
+	question := must(build("old").Thread(s, "t").State(t.Context())).Interrupts[0]
+	_, err := build("new").Thread(s, "t").Resume(t.Context(), fermata.Answers{question.ID: true})
+	if _, ok := errors.AsType[*fermata.UnknownNodeError](err); !ok {
+		t.Fatalf("got %v", err)
+	}
+	same(t, must(build("old").Thread(s, "t").Continue(t.Context())).State.Messages.At(2).IsError, false)
 }
 
 func TestAnApprovalTimesOutByTheThreadsClock(t *testing.T) {

@@ -31,7 +31,7 @@ func GateWith[In any](tool llm.Tool, policy Policy[In]) llm.Tool {
 				"give Policy the tool's own argument type", reflect.TypeFor[In](), field, tool.Name))
 		}
 		d, err := policy.decide(ctx, tool, call)
-		ctx = context.WithValue(ctx, passedKey{}, gatesPassed(ctx)+1)
+		ctx = context.WithValue(context.WithValue(ctx, bareGateKey{}, false), passedKey{}, gatesPassed(ctx)+1)
 		switch {
 		case err != nil:
 			return llm.Message{}, err
@@ -61,7 +61,9 @@ func approvalName(passed int) string {
 	return "approval"
 }
 
-func policyName(passed int) string { return approvalName(passed) + " policy" }
+const policySuffix = " policy"
+
+func policyName(passed int) string { return approvalName(passed) + policySuffix }
 
 // Rejected reports whether m is the result of a call that a gate turned down.
 func Rejected(m llm.Message) bool { return m.IsError && strings.HasPrefix(m.Text, genai.Rejection) }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/fermata/fermata"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/llm"
 )
 
@@ -109,7 +110,7 @@ func (l *loop) record(ctx context.Context, d draft, call llm.ToolCall) (llm.Mess
 	if tool, _ := findTool(l.Tools, call.Name); tool.Sequential {
 		return l.recordWrite(ctx, d, write{call, run})
 	}
-	return fermata.DoWith(ctx, "tool", func(ctx context.Context, _ string) (llm.Message, error) { return run(ctx, d) },
+	return fermata.DoWith(link.Checkable(ctx), "tool", func(ctx context.Context, _ string) (llm.Message, error) { return run(ctx, d) },
 		fermata.DoOptions{Input: call.Input()})
 }
 

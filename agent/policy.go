@@ -43,6 +43,13 @@ type verdict struct {
 	Description string `json:"description,omitempty"`
 }
 
+// recordedVerdict adds whether the gate was inside another function. A check cannot enter
+// that, and must not take the gate for one that is gone.
+type recordedVerdict struct {
+	verdict
+	Wrapped bool `json:"wrapped,omitempty"`
+}
+
 // decide goes through the verdicts of the call's earlier entries and adds one. So
 // it finds the answer to each question that was put, whatever the policy says now.
 func (p Policy[In]) decide(ctx context.Context, tool llm.Tool, call llm.ToolCall) (decision, error) {
@@ -51,7 +58,7 @@ func (p Policy[In]) decide(ctx context.Context, tool llm.Tool, call llm.ToolCall
 	now.Args = fmt.Sprintf("%.12x", sha256.Sum256(args))
 	decided, answered := decision{Type: typeApprove}, verdict{}
 	for latest := false; !latest && decided.Type != typeReject; {
-		v, err := nextVerdict(ctx, func(context.Context, string) (verdict, error) {
+		v, err := nextVerdict(ctx, func() (verdict, error) {
 			latest = true
 			return now, failure
 		})
@@ -70,12 +77,16 @@ func (p Policy[In]) decide(ctx context.Context, tool llm.Tool, call llm.ToolCall
 
 // nextVerdict returns the next recorded verdict, and after the last records the current one.
 // A check would stop at that new call, and see nothing behind the gate, so it makes none.
-func nextVerdict(ctx context.Context, current func(context.Context, string) (verdict, error)) (verdict, error) {
+func nextVerdict(ctx context.Context, current func() (verdict, error)) (verdict, error) {
 	name := policyName(gatesPassed(ctx))
 	if checkedPast(ctx, name) {
-		return current(ctx, "")
+		return current()
 	}
-	return fermata.DoWith(ctx, name, current, fermata.DoOptions{Repeatable: true})
+	recorded, err := fermata.DoWith(ctx, name, func(context.Context, string) (recordedVerdict, error) {
+		v, err := current()
+		return recordedVerdict{v, ctx.Value(bareGateKey{}) != true}, err
+	}, fermata.DoOptions{Repeatable: true})
+	return recorded.verdict, err
 }
 
 func (p Policy[In]) judge(ctx context.Context, tool llm.Tool, call llm.ToolCall) (v verdict, err error) {

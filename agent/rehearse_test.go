@@ -27,7 +27,7 @@ type amount struct {
 	Cents int `json:"cents"`
 }
 
-func newDesk(t *testing.T, writerPrompt string, cents int, gated bool) *desk {
+func newDesk(t *testing.T, writerPrompt string, cents int) *desk {
 	t.Helper()
 	calls := func(name string, args any) llm.Message {
 		return llm.Message{ToolCalls: []llm.ToolCall{llmtest.Call(name, args)}}
@@ -45,9 +45,6 @@ func newDesk(t *testing.T, writerPrompt string, cents int, gated bool) *desk {
 	}
 	lookup := llm.NewTool("lookup", "Looks up.", func(context.Context, amount) (string, error) { d.lookups++; return "found", nil })
 	refund := llm.NewTool("refund", "Refunds.", func(context.Context, amount) (string, error) { d.refunds++; return "refunded", nil })
-	if gated {
-		refund = agent.Gate(refund)
-	}
 	member := func(name, system string, model llm.Model) agent.Member {
 		graph, err := agent.New(agent.Config{Name: name, System: system, Model: model, Tools: []llm.Tool{lookup}})
 		if err != nil {
@@ -79,12 +76,12 @@ func (d *desk) record(t *testing.T) store.Store {
 }
 
 func TestARerunWithANewPromptMakesOnlyTheCallsThatDependOnIt(t *testing.T) {
-	old := newDesk(t, "Be brief.", 20, false)
+	old := newDesk(t, "Be brief.", 20)
 	s := old.record(t)
 	if got, want := old.calls(), "lead 4, analyst 4, writer 2, lookups 4, refunds 1"; got != want {
 		t.Fatalf("the recording made %s, want %s", got, want)
 	}
-	changed := newDesk(t, "Be warm.", 20, false)
+	changed := newDesk(t, "Be warm.", 20)
 	thread := changed.graph.Thread(s, "t").With(fermata.Options{Reuse: fermata.ReuseResults})
 	var first fermata.CheckpointID
 	for checkpoint := range thread.History(t.Context(), fermata.HistoryOptions{}) {
@@ -100,7 +97,7 @@ func TestARerunWithANewPromptMakesOnlyTheCallsThatDependOnIt(t *testing.T) {
 }
 
 func TestEveryModelRequestCanBeRebuiltFromTheTrace(t *testing.T) {
-	d := newDesk(t, "Be brief.", 20, false)
+	d := newDesk(t, "Be brief.", 20)
 	var sent, traced []string
 	for action, err := range fermata.Inspect(d.record(t), "t").Trace(t.Context()) {
 		var request llm.RecordedRequest
@@ -146,9 +143,9 @@ func TestInputsAddLessThanAQuarterToAChat(t *testing.T) {
 }
 
 func TestPlaybackOfAnAgentCallsNothingAndShowsAChangedPrompt(t *testing.T) {
-	s := newDesk(t, "Be brief.", 20, false).record(t)
+	s := newDesk(t, "Be brief.", 20).record(t)
 	for prompt, want := range map[string]string{"Be brief.": "<nil>", "Be warm.": "at \"system\"\n  - \"Be brief.\"\n  + \"Be warm.\""} {
-		d := newDesk(t, prompt, 20, false)
+		d := newDesk(t, prompt, 20)
 		played, err := d.graph.Thread(s, "t").Playback(t.Context(), fermata.PlaybackOptions{})
 		if got := fmt.Sprint(played.Difference); err != nil || !strings.Contains(got, want) {
 			t.Errorf("the difference is %s (%v), want %s", got, err, want)
@@ -160,9 +157,9 @@ func TestPlaybackOfAnAgentCallsNothingAndShowsAChangedPrompt(t *testing.T) {
 }
 
 func TestALiveModelIsComparedWithTheRecordAndRunsNoTool(t *testing.T) {
-	s := newDesk(t, "Be brief.", 20, false).record(t)
+	s := newDesk(t, "Be brief.", 20).record(t)
 	for cents, want := range map[int]string{20: "lead 4, analyst 4, writer 2, lookups 0, refunds 0", 900: "lead 2, analyst 4, writer 0, lookups 0, refunds 0"} {
-		d := newDesk(t, "Be brief.", cents, false)
+		d := newDesk(t, "Be brief.", cents)
 		compared, err := llmtest.Compare(t.Context(), d.graph, s, "t")
 		if err != nil || d.calls() != want {
 			t.Fatalf("it made %s (%v), want %s", d.calls(), err, want)
@@ -170,38 +167,6 @@ func TestALiveModelIsComparedWithTheRecordAndRunsNoTool(t *testing.T) {
 		report := compared[0].String()
 		if differs := cents != 20; strings.Contains(report, "tool calls") != differs || strings.Contains(report, `"cents":900`) != differs {
 			t.Error(report)
-		}
-	}
-}
-
-func TestCheckFindsAToolArgumentThatAHookNowChanges(t *testing.T) {
-	var ran int
-	build := func(cents int) *fermata.Graph[agent.State] {
-		refund := llm.NewTool("refund", "Refunds.", func(context.Context, amount) (string, error) { ran++; return "", nil })
-		graph, err := agent.New(agent.Config{
-			Name: "desk", Tools: []llm.Tool{agent.Gate(refund)},
-			Model: llmtest.Script(llm.Message{ToolCalls: []llm.ToolCall{llmtest.Call("refund", amount{20})}}),
-			Hooks: []agent.Hook{{WrapTool: func(ctx context.Context, call llm.ToolCall, next agent.ToolFunc) (llm.Message, error) {
-				call.Args = fmt.Sprintf(`{"cents": %d}`, cents)
-				return next(ctx, call)
-			}}},
-		})
-		if err != nil {
-			t.Fatal(err)
-		}
-		return graph
-	}
-	gated := newDesk(t, "Be brief.", 20, true)
-	hooked := (&desk{graph: build(20)}).record(t)
-	for name, c := range map[string]struct {
-		store    store.Store
-		graph    *fermata.Graph[agent.State]
-		findings int
-	}{"a gate": {gated.record(t), gated.graph, 0}, "the same hook": {hooked, build(20), 0}, "another": {hooked, build(900), 1}} {
-		for checked, err := range fermata.Check(t.Context(), c.store, store.Filter{}, c.graph) {
-			if err != nil || len(checked.Findings) != c.findings || ran+gated.refunds > 0 {
-				t.Errorf("%s: %v (%v)", name, checked.Findings, err)
-			}
 		}
 	}
 }

@@ -50,7 +50,12 @@ type Intervention struct {
 	Step  int
 	Nonce string
 	By    string
+	// Tasks says, for an edit that left its step as it was, how far each task had got.
+	Tasks []Progress
 }
+
+// Progress is how far a task had got.
+type Progress struct{ Begun, Done bool }
 
 // Place is an action's address as it is on any branch: with no nonce and, for a wait,
 // whatever variant of it was reached.
@@ -60,6 +65,17 @@ func (m *Machine) Place(a *Action) string {
 		return strings.TrimSuffix(place, "#"+key.Variant)
 	}
 	return place
+}
+
+// Reopen has all that is paused in a frame run again. It is for a playback, whose machine is
+// never stored, and whose tasks pause with no wait that a record could settle.
+func (f *Frame) Reopen() {
+	f.walk(func(a *Action) bool {
+		if a.Outcome == Paused {
+			a.Outcome = ""
+		}
+		return true
+	})
 }
 
 // Recording reads the branch that ends at head. standIn names a node whose tasks are all effects.
@@ -122,7 +138,12 @@ func (b *recorder) visitCheckpoint(m *Machine, e *entry) {
 		step--
 	}
 	if e.Source != "" && e.Source != SourceMigrate {
-		b.inputs = append(b.inputs, Intervention{e.Record, e.seq, step, m.Nonce, m.Requester})
+		input := Intervention{Record: e.Record, Seq: e.seq, Step: step, Nonce: m.Nonce, By: m.Requester}
+		for i := 0; e.Kind == KindEdit && i < len(m.Root.Tasks); i++ {
+			task := &m.Root.Tasks[i]
+			input.Tasks = append(input.Tasks, Progress{Begun: task.Outcome == Done || len(task.Calls) > 0 || task.Frame != nil, Done: task.Outcome == Done})
+		}
+		b.inputs = append(b.inputs, input)
 	}
 }
 
