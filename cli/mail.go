@@ -19,7 +19,7 @@ func (p program) signal() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "signal THREAD TOPIC JSON",
 		Short:             "Send a thread a signal, which it keeps until it receives it",
-		Example:           p.examples(`signal order-7 paid '{"cents": 1200}' --key payment-91`, `signal order-8 note '"call first"' --graph order`),
+		Example:           p.examples(`signal order-7 paid '{"receipt": "r-91"}' --key payment-91`, `signal order-8 note '"call first"' --graph order`),
 		Args:              takes(3, 3),
 		ValidArgsFunction: p.completeThreads(1),
 	}
@@ -71,7 +71,7 @@ func (s *session) post(ctx context.Context, thread, key, route string, query url
 	if _, err := s.sendOnce(ctx, key, http.MethodPost, route, query, body); err != nil {
 		return err
 	}
-	s.log.Printf("Thread %s has been sent it.\n", term.Quote(thread))
+	s.log.Printf("It is in the mailbox of thread %s.\n", term.Quote(thread))
 	if s.target.server == "" {
 		s.log.Printf("If no server or runner is at work on this store, deliver it with: %s\n", s.command("continue", thread))
 	}

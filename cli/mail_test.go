@@ -49,9 +49,10 @@ func TestSignalAndCancelWithUndo(t *testing.T) {
 		}
 		sh.run(2, "signal", "o", "notes/v1", "early").prints(`JSON`)
 		sh.run(2, "cancel", "o", "--reason", "why")
-		sh.run(3, "run", "order", "-t", "o")
+		sh.run(0, "state", "o").prints(`It has 1 unread signal\.`)
+		sh.run(3, "run", "order", "-t", "o").prints(`done +first\n`, `second waits for a signal on notes/v1\n`)
 		sh.run(0, "cancel", "o", "--undo", "--reason", "withdrawn")
-		sh.start("continue", "o").prints(`cancelled`).wait(3)
+		sh.start("continue", "o").prints(`is cancelled`).prints(`Cancelled .*: withdrawn`).wait(3)
 		equal(t, "notes", sh.field("o", "notes"), `["early","undone"]`)
 	}
 }

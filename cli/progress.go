@@ -48,13 +48,17 @@ func (p *progress) show(event remote.Event) error {
 func (p *progress) task(within string, data json.RawMessage) {
 	var task struct {
 		wire.TaskEnded
-		Input json.RawMessage `json:"input"`
+		Input    json.RawMessage `json:"input"`
+		Triggers []string        `json:"triggers"`
 	}
 	if json.Unmarshal(data, &task) != nil {
 		return
 	}
 	if p.running == nil {
 		p.running = map[string]string{}
+	}
+	if len(task.Triggers) > 0 && !slices.Contains(task.Triggers, wire.TriggerSend) {
+		task.Input = nil // it is the state, and no item
 	}
 	if task.Outcome == "" {
 		p.running[task.ID] = within + task.Name + itemText(task.Input)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -84,6 +85,7 @@ func (s *session) showStanding(t standing, whole bool) {
 	if len(t.Next) > 0 {
 		s.out.Printf("It waits for: %s\n", term.Line(strings.Join(t.Next, ", ")))
 	}
+	showMail(s.out, t.Snapshot)
 	if t.Error != "" {
 		s.out.Printf("Error: %s\n", term.Indent(t.Error, "  "))
 	}
@@ -100,6 +102,29 @@ func (s *session) showStanding(t standing, whole bool) {
 	}
 	for _, q := range t.Questions {
 		showQuestion(s.out, q)
+	}
+}
+
+// showMail says what a thread waits for apart from answers, and what it has been sent.
+func showMail(w *term.Writer, t wire.Snapshot) {
+	for _, wait := range t.Waits {
+		var ends []string
+		for _, topic := range wait.Topics {
+			ends = append(ends, "a signal on "+term.Quote(topic))
+		}
+		if !wait.Until.IsZero() {
+			ends = append(ends, "its timer ("+relative(wait.Until)+")")
+		}
+		w.Printf("  %s waits for %s\n", term.Line(nodesOf(wait.Path)), strings.Join(ends, " or "))
+		if wait.Error != "" {
+			w.Printf("    to try again after: %s\n", term.Line(brief(wait.Error)))
+		}
+	}
+	if t.Unread > 0 {
+		w.Printf("It has %s.\n", plural(t.Unread, "unread signal"))
+	}
+	if c := t.Cancellation; c != nil {
+		w.Printf("Cancelled %s: %s\n", relative(c.Time), term.Line(cmp.Or(c.Reason, "no reason was given")))
 	}
 }
 

@@ -41,6 +41,9 @@ type RunEnded struct {
 	Status string `json:"status"`
 }
 
+// TriggerSend is among the [TaskStarted.Triggers] of a worker's task.
+const TriggerSend = "__pregel_push"
+
 // TaskStarted is the data of the first tasks event of an attempt at a task.
 type TaskStarted struct {
 	ID   string `json:"id"`

@@ -76,7 +76,7 @@ func watchTasks(w *core.EventWriter, r report) func(fermata.Event) {
 		case fermata.TaskStartEvent:
 			started := wire.TaskStarted{ID: taskID(e.Task), Name: e.Task.Node, Triggers: []string{"branch:to:" + e.Task.Node}, Attempt: e.Task.Attempt}
 			if e.Task.Item != nil {
-				started.Triggers[0] = "__pregel_push"
+				started.Triggers[0] = wire.TriggerSend
 			}
 			inputs.addInput(w, r.name, core.Above(e.Task), e.Task, func(input json.RawMessage) any {
 				started.Input = input
