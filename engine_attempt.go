@@ -208,11 +208,12 @@ func (a *attempt) observe(ctx context.Context, kind Kind, name string, work func
 	})
 }
 
-// endRecord returns the record of how the attempt ended.
-func (a *attempt) endRecord(began int64) journal.Record {
+// describeEnd fills in an empty record with how the attempt ended. Records are large, so
+// none is copied on the path of a step.
+func (a *attempt) describeEnd(record *journal.Record, began int64) {
 	g := a.task.graph
 	now := g.now()
-	record := journal.Record{Kind: journal.KindEnd, Outcome: a.outcome, Time: now, Took: max(now-began, 0)}
+	record.Kind, record.Outcome, record.Time, record.Took = journal.KindEnd, a.outcome, now, max(now-began, 0)
 	record.Error, record.Notes = errorText(a.err), a.notes
 	if a.outcome == journal.Paused || a.outcome == journal.Held || a.outcome == journal.Failed {
 		record.Waiting, record.Woken = a.waiting, a.woken
@@ -221,7 +222,6 @@ func (a *attempt) endRecord(began int64) journal.Record {
 	if len(a.untraced) > 0 {
 		record.Reused = g.log.SpansOf(a.action, a.untraced)
 	}
-	return record
 }
 
 // planRetry reports whether a failed attempt is to be made again in this verb. For a

@@ -205,7 +205,8 @@ func (c callSite) tryEffect(ctx context.Context, call *journal.Action, e *effect
 	if e.checkable {
 		inner.checkReached()
 	}
-	record := inner.endRecord(began)
+	var record journal.Record
+	inner.describeEnd(&record, began)
 	if inner.finished() {
 		record.Value = value
 	}

@@ -271,8 +271,9 @@ func (g *graphRun) commit(ran []*task, source journal.Source) error {
 	if err != nil {
 		return err
 	}
-	record := journal.Record{Kind: journal.KindStep, Source: source, Merged: merged}
-	if record.Position, err = g.nextPosition(); err != nil {
+	var record journal.Record
+	record.Kind, record.Source, record.Merged = journal.KindStep, source, merged
+	if record.Position, err = g.nextPosition(ran); err != nil {
 		return err
 	}
 	return g.checkpoint(&record, next)
@@ -288,7 +289,7 @@ func (g *graphRun) conflict(field string) error {
 	return conflict
 }
 
-func (g *graphRun) nextPosition() (plan.Position, error) {
+func (g *graphRun) nextPosition(ran []*task) (plan.Position, error) {
 	var one [1]plan.Finished
 	finished := slices.Grow(one[:0], len(g.frame.Tasks))
 	for i := range g.frame.Tasks {
@@ -296,9 +297,15 @@ func (g *graphRun) nextPosition() (plan.Position, error) {
 		if len(task.Exit) > 0 {
 			return plan.Position{}, nil // a handoff to the parent ends the graph
 		}
-		n, err := g.program.node(task.Name)
-		if err != nil {
-			return plan.Position{}, err
+		var n *node
+		if ran != nil && ran[i] != nil {
+			n = ran[i].node
+		}
+		if n == nil {
+			var err error
+			if n, err = g.program.node(task.Name); err != nil {
+				return plan.Position{}, err
+			}
 		}
 		finished = append(finished, plan.Finished{Node: n.name, Chose: g.program.currentTasks(task.Chose)})
 	}

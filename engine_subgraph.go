@@ -105,8 +105,10 @@ func (c callSite) runGraph(ctx context.Context, child *graphRun, start starter) 
 		}
 		return outcome, err
 	})
+	var record journal.Record
+	inner.describeEnd(&record, began)
 	child.memoryMu.Lock() // the record of a finished call changes what is remembered
-	inner.write(new(inner.endRecord(began)))
+	inner.write(&record)
 	child.memoryMu.Unlock()
 	return c.from.callEnded(child.call, inner.outcome, inner.err)
 }

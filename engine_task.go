@@ -67,7 +67,8 @@ func (g *graphRun) runNode(ctx context.Context, action *journal.Action, n *node,
 	for try := int(action.Tries) + 1; ; try++ {
 		// Once a backoff is over, what failed inside the task is to be tried again.
 		t := g.newTask(action, n, wakeOnly && try == 1)
-		record := t.run(ctx, n.run, cacheable)
+		var record journal.Record
+		t.run(ctx, n.run, cacheable, &record)
 		again := t.planRetry(&n.retry, try, &record)
 		if t.outcome == journal.Failed && !again && !t.backsOff && t.needsHandler() {
 			record.Handling = errorTexts(t.err) // a crash in the handler must not bring the node back
@@ -104,8 +105,8 @@ func (g *graphRun) newTask(action *journal.Action, n *node, wakeOnly bool) *task
 	return t
 }
 
-// run runs the function once, and returns the record of how that ended.
-func (t *task) run(ctx context.Context, function nodeFunc, cacheable bool) journal.Record {
+// run runs the function once, and fills in the record of how that ended.
+func (t *task) run(ctx context.Context, function nodeFunc, cacheable bool, record *journal.Record) {
 	g := t.graph
 	if g.listener != nil {
 		g.listener.send(TaskStartEvent{t.info()})
@@ -119,11 +120,10 @@ func (t *task) run(ctx context.Context, function nodeFunc, cacheable bool) journ
 	if g.rehearsal.isCheck() {
 		t.checkReached()
 	}
-	record := t.endRecord(began)
+	t.describeEnd(record, began)
 	if t.finished() {
 		record.Ops, record.Chose, record.Exit, record.Memory = t.update.Ops, t.chose, t.exit, t.memory
 	}
-	return record
 }
 
 func (t *task) recordEnd(record *journal.Record) {
@@ -227,7 +227,9 @@ func (t *task) needsHandler() (needs bool) {
 func (g *graphRun) runHandler(ctx context.Context, action *journal.Action, n *node, failure error, wakeOnly bool) *task {
 	t := g.newTask(action, n, wakeOnly)
 	t.variant = handlerVariant
-	record := t.run(ctx, func(ctx context.Context, draft any, _ json.RawMessage) error { return n.onError(ctx, draft, failure) }, false)
+	handler := func(ctx context.Context, draft any, _ json.RawMessage) error { return n.onError(ctx, draft, failure) }
+	var record journal.Record
+	t.run(ctx, handler, false, &record)
 	if !t.finished() && !t.handlerGaveUp(failure) {
 		record.Handling = errorTexts(failure) // the next entry is the handler's too
 	}

@@ -26,19 +26,26 @@ func placeOf(state any, field reflect.Value, core Reducer) place {
 	return p
 }
 
-func at(state any, offset uintptr) unsafe.Pointer {
-	return unsafe.Add(reflect.ValueOf(state).UnsafePointer(), offset)
-}
+// address is where a state is. It is worth finding once for all the fields.
+type address struct{ base unsafe.Pointer }
+
+func addressOf(state any) address { return address{reflect.ValueOf(state).UnsafePointer()} }
 
 func (f *Field) in(state any) reflect.Value {
 	return reflect.ValueOf(state).Elem().FieldByIndex(f.index)
 }
 
-func (f *Field) reducer(state any) Reducer { return f.core.sibling(at(state, f.coreOffset)) }
+func (f *Field) reducer(state any) Reducer { return f.reducerAt(addressOf(state)) }
+
+func (f *Field) reducerAt(state address) Reducer {
+	return f.core.sibling(unsafe.Add(state.base, f.coreOffset))
+}
 
 // untouched reports whether a field has the very same bits in two states.
-func (f *Field) untouched(a, b any) bool {
-	return f.size == 0 || unsafe.String((*byte)(at(a, f.offset)), f.size) == unsafe.String((*byte)(at(b, f.offset)), f.size)
+func (f *Field) untouched(a, b address) bool { return f.size == 0 || f.bits(a) == f.bits(b) }
+
+func (f *Field) bits(state address) string {
+	return unsafe.String((*byte)(unsafe.Add(state.base, f.offset)), f.size)
 }
 
 func (*List[T]) sibling(p unsafe.Pointer) Reducer    { return (*List[T])(p) }

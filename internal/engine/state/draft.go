@@ -33,9 +33,10 @@ type Update struct {
 // Begin makes d a draft of base.
 func (s *Schema) Begin(d *Draft, base any) {
 	d.State, d.schema, d.base = s.Copy(base), s, base
+	state := addressOf(d.State)
 	for i := range s.Fields {
 		if f := &s.Fields[i]; f.Kind != KindPlain {
-			*f.reducer(d.State).marker() = mark{draft: d, field: int32(i)}
+			*f.reducerAt(state).marker() = mark{draft: d, field: int32(i)}
 		}
 	}
 }
@@ -55,12 +56,13 @@ func (d *Draft) Writes() (ops []delta.Op, err error) {
 	if err := d.guard.Load().violation(); err != nil {
 		return nil, err
 	}
+	base, state := addressOf(d.base), addressOf(d.State)
 	for i := range d.schema.Fields {
-		f := &d.schema.Fields[i]
-		if f.Kind == KindPlain {
-			ops, err = d.appendPlain(ops, i)
-		} else {
-			ops, err = d.appendReducer(ops, i)
+		f, forced := &d.schema.Fields[i], slices.Contains(d.forced, i)
+		if f.Kind != KindPlain {
+			ops, err = d.appendReducer(ops, i, f.reducerAt(state), forced)
+		} else if forced || !f.untouched(base, state) && !f.equal(f.in(d.base), f.in(d.State)) {
+			ops, err = d.appendPlain(ops, f)
 		}
 		if err != nil {
 			return nil, fieldError(f.Name, err)
@@ -69,12 +71,7 @@ func (d *Draft) Writes() (ops []delta.Op, err error) {
 	return ops, nil
 }
 
-func (d *Draft) appendPlain(ops []delta.Op, i int) ([]delta.Op, error) {
-	f := &d.schema.Fields[i]
-	forced := slices.Contains(d.forced, i)
-	if !forced && (f.untouched(d.base, d.State) || f.equal(f.in(d.base), f.in(d.State))) {
-		return ops, nil
-	}
+func (d *Draft) appendPlain(ops []delta.Op, f *Field) ([]delta.Op, error) {
 	data, err := codec.MarshalValue(f.in(d.State))
 	if err != nil {
 		return nil, err
@@ -95,14 +92,13 @@ func (f *Field) equal(a, b reflect.Value) bool {
 	return errX == nil && errY == nil && bytes.Equal(x, y)
 }
 
-func (d *Draft) appendReducer(ops []delta.Op, i int) ([]delta.Op, error) {
-	f := &d.schema.Fields[i]
-	r := f.reducer(d.State)
-	if m := r.marker(); m.draft != d || int(m.field) != i || slices.Contains(d.forced, i) {
+func (d *Draft) appendReducer(ops []delta.Op, i int, r Reducer, forced bool) ([]delta.Op, error) {
+	f, m := &d.schema.Fields[i], r.marker()
+	if m.draft != d || int(m.field) != i || forced {
 		*m = mark{draft: d, field: int32(i), reset: true}
 	}
 	switch {
-	case r.marker().reset:
+	case m.reset:
 		return r.appendWhole(ops, f.Name)
 	case r.written():
 		return r.appendWrites(ops, f.Name)
