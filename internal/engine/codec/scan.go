@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"encoding/json"
+	"math/bits"
 	"reflect"
 	"slices"
 	"strconv"
@@ -14,13 +15,33 @@ import (
 // exactly. into must point to a zero value. For any other data Scan returns false
 // and leaves the value zero, so that encoding/json decides what the data means
 // and words every error.
-func Scan(data []byte, into any) bool {
+func Scan(data []byte, into any) bool { return (*Scanner)(nil).Scan(data, into) }
+
+// Scanner is for scanning many values that are alike, which then share their short
+// strings, such as kinds and names. It is not safe for concurrent use.
+type Scanner struct{ recent [64]string }
+
+// share returns valid text as a string, and an earlier one if it can.
+func (s *Scanner) share(text []byte) string {
+	const short = 12
+	if s == nil || len(text) == 0 || len(text) > short {
+		return string(text)
+	}
+	slot := &s.recent[(len(text)+3*int(text[0])+7*int(text[len(text)-1]))%len(s.recent)]
+	if *slot != string(text) {
+		*slot = string(text)
+	}
+	return *slot
+}
+
+// Scan is the function [Scan]. A nil Scanner shares nothing.
+func (s *Scanner) Scan(data []byte, into any) bool {
 	v := reflect.ValueOf(into).Elem()
 	r := readerOf(v.Type())
 	if r.method == delegated {
 		return false
 	}
-	t := tokens{rest: data}
+	t := tokens{rest: data, scanner: s}
 	if r.read(&t, v) && len(t.rest) == 0 {
 		return true
 	}
@@ -42,8 +63,10 @@ const (
 // reader reads values of one type.
 type reader struct {
 	method  method
-	members []member       // of a struct
-	elem    func() *reader // of a pointer, slice or map; a function, as types can be recursive
+	members []member // of a struct
+	// starting has, for the low bits of a letter, the set of members that could start with it.
+	starting [32]uint64
+	elem     func() *reader // of a pointer, slice or map; a function, as types can be recursive
 }
 
 // member is a field of a struct, or of a struct that it embeds.
@@ -98,6 +121,7 @@ func (r *reader) addMembers(t reflect.Type, above []int) bool {
 			slices.ContainsFunc(r.members, func(other member) bool { return other.prefix == m.prefix }):
 			return false
 		default:
+			r.starting[name[0]%32] |= 1 << len(r.members)
 			r.members = append(r.members, m)
 		}
 	}
@@ -150,7 +174,10 @@ func (r *reader) readByKind(t *tokens, v reflect.Value) bool {
 }
 
 func setNumber(v reflect.Value, digits []byte) bool {
-	switch {
+	switch n, short := shortInt(digits); {
+	case short && v.CanInt():
+		v.SetInt(n)
+		return v.Int() == n
 	case v.CanInt():
 		n, err := strconv.ParseInt(string(digits), 10, v.Type().Bits())
 		v.SetInt(n)
@@ -168,18 +195,27 @@ func setNumber(v reflect.Value, digits []byte) bool {
 	}
 }
 
+// shortInt reads the commonest numbers: digits alone, and too few to overflow.
+func shortInt(digits []byte) (n int64, ok bool) {
+	const most = 18
+	for _, c := range digits {
+		if c < '0' || c > '9' {
+			return 0, false
+		}
+		n = 10*n + int64(c-'0')
+	}
+	return n, len(digits) > 0 && len(digits) <= most
+}
+
 func (r *reader) readStruct(t *tokens, v reflect.Value) bool {
 	var seen uint64
-	next := 0 // members mostly come in order, so the search starts after the last
 	return t.list('{', '}', func() bool {
-		for range r.members {
-			if next == len(r.members) {
-				next = 0
-			}
-			m, bit := &r.members[next], uint64(1)<<next
-			next++
-			if seen&bit == 0 && t.endsNameAt(len(m.prefix)) && t.skip(m.prefix) {
-				seen |= bit
+		if len(t.rest) < 2 {
+			return false
+		}
+		for left := r.starting[t.rest[1]%32] &^ seen; left != 0; left &= left - 1 {
+			if m := &r.members[bits.TrailingZeros64(left)]; t.skip(m.prefix) {
+				seen |= left & -left
 				return m.reader().read(t, v.FieldByIndex(m.index))
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"math/bits"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -13,8 +14,9 @@ import (
 // tokens reads compact JSON, checking it in the same pass. Its methods take the
 // next token off rest. Once one has failed, what is left means nothing.
 type tokens struct {
-	rest  []byte
-	depth int
+	rest    []byte
+	depth   int
+	scanner *Scanner // may be nil
 }
 
 // skip takes the prefix, if the input goes on with it.
@@ -34,9 +36,6 @@ func (t *tokens) skipByte(c byte) bool {
 	t.rest = t.rest[1:]
 	return true
 }
-
-// endsNameAt is a cheap sign that the next n bytes are a member's name and colon.
-func (t *tokens) endsNameAt(n int) bool { return n <= len(t.rest) && t.rest[n-1] == ':' }
 
 // nested calls read one level further down, which keeps the stack bounded.
 func (t *tokens) nested(read func() bool) bool {
@@ -120,43 +119,54 @@ const (
 
 // quoted takes a string and returns it with its quotes, or returns nil.
 func (t *tokens) quoted() []byte {
+	quoted, _ := t.quotedText()
+	return quoted
+}
+
+// quotedText is quoted, and also reports whether the string is ASCII with no escapes.
+func (t *tokens) quotedText() (quoted []byte, plain bool) {
 	data := t.rest
 	if len(data) == 0 || data[0] != '"' {
-		return nil
+		return nil, false
 	}
 	for i := 1; ; {
-		i += literalBytes(data[i:])
+		n, ascii := literalBytes(data[i:])
+		plain, i = ascii && i == 1, i+n
 		switch rest := data[i:]; {
 		case len(rest) > 0 && rest[0] == '"':
 			t.rest = rest[1:]
-			return data[:i+1]
+			return data[:i+1], plain
 		case len(rest) < 2 || rest[0] != '\\':
-			return nil
+			return nil, false
 		case strings.IndexByte(escapes, rest[1]) >= 0:
 			i += len(`\n`)
 		case codeUnit(rest) >= 0:
 			i += len(`\u0000`)
 		default:
-			return nil
+			return nil, false
 		}
 	}
 }
 
-// literalBytes counts the bytes before the first quote, backslash or control
-// character. Most of a thread is text, so it looks at eight bytes at a time.
-func literalBytes(data []byte) (n int) {
+// literalBytes counts the bytes before the first quote, backslash or control character,
+// and reports whether they are all ASCII. Most of a thread is text, so it looks at eight
+// bytes at a time.
+func literalBytes(data []byte) (n int, ascii bool) {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; n+8 <= len(data); n += 8 {
-		// Subtracting c from each byte sets the high bit of those that were below c.
-		w := binary.LittleEndian.Uint64(data[n:])
-		if ((w-ones*' ')|((w^ones*'"')-ones)|((w^ones*'\\')-ones))&^w&highs != 0 {
-			break
+	var all uint64
+	for rest := data; len(rest) >= 8; rest, n = rest[8:], n+8 {
+		// Subtracting c from each byte sets the high bit of the first that was below c.
+		w := binary.LittleEndian.Uint64(rest)
+		if stops := ((w - ones*' ') | ((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones)) &^ w & highs; stops != 0 {
+			before := stops&-stops - 1
+			return n + bits.TrailingZeros64(stops)/8, (all|w&before)&highs == 0
 		}
+		all |= w
 	}
-	for n < len(data) && data[n] >= ' ' && data[n] != '"' && data[n] != '\\' {
-		n++
+	for ; n < len(data) && data[n] >= ' ' && data[n] != '"' && data[n] != '\\'; n++ {
+		all |= uint64(data[n])
 	}
-	return n
+	return n, all&highs == 0
 }
 
 // codeUnit returns the value of the \u escape that data begins with, or -1.
@@ -173,11 +183,15 @@ func codeUnit(data []byte) rune {
 
 // text takes a string and decodes it.
 func (t *tokens) text() (string, bool) {
-	quoted := t.quoted()
+	quoted, plain := t.quotedText()
 	if quoted == nil {
 		return "", false
 	}
-	if text, ok := unescape(quoted[1 : len(quoted)-1]); ok {
+	inside := quoted[1 : len(quoted)-1]
+	if plain {
+		return t.scanner.share(inside), true
+	}
+	if text, ok := unescape(inside); ok {
 		return text, true
 	}
 	var text string
@@ -192,15 +206,13 @@ func unescape(data []byte) (string, bool) {
 		return "", false
 	}
 	var text strings.Builder
+	text.Grow(len(data))
 	for {
 		i := bytes.IndexByte(data, '\\')
-		if i < 0 && text.Len() == 0 {
-			return string(data), true
-		} else if i < 0 {
+		if i < 0 {
 			text.Write(data)
 			return text.String(), true
 		}
-		text.Grow(len(data))
 		text.Write(data[:i])
 		data = data[i:]
 		switch r := codeUnit(data); {

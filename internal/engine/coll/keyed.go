@@ -15,7 +15,15 @@ type Keyed[T any] struct {
 // KeyedOf returns the list that putting each entry in turn would give, with all
 // of them settled. It takes over the array of entries.
 func KeyedOf[T any](entries []Entry[T]) (k Keyed[T]) {
+	for i := range entries {
+		k.index.root = k.index.put(k.index.root, entries[i].Key, i, false)
+	}
+	if k.index.Len() == len(entries) { // keys seldom repeat
+		k.settled = VecOf(entries)
+		return k
+	}
 	kept := entries[:0]
+	k.index = Tree[int]{}
 	for _, entry := range entries {
 		if i, repeated := k.index.Get(entry.Key); repeated {
 			kept[i] = entry

@@ -3,6 +3,7 @@ package coll
 import (
 	"hash/maphash"
 	"iter"
+	"strings"
 )
 
 // Tree is a persistent map ordered by key. It is a treap, so reads and writes
@@ -78,10 +79,10 @@ func (t *Tree[V]) put(n *node[V], key string, value V, shared bool) *node[V] {
 	if shared {
 		n = new(*n)
 	}
-	switch {
-	case key == n.key:
+	switch order := strings.Compare(key, n.key); {
+	case order == 0:
 		n.value = value
-	case key < n.key:
+	case order < 0:
 		child := t.put(n.left, key, value, shared)
 		if child.priority > n.priority {
 			n.left, child.right = child.right, n

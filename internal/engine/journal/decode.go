@@ -21,14 +21,14 @@ type entry struct {
 }
 
 func decode(stored store.Record) (*entry, error) {
-	return decodeInto(new(entry), stored)
+	return decodeInto(new(entry), stored, nil)
 }
 
-// decodeInto overwrites e and returns it.
-func decodeInto(e *entry, stored store.Record) (*entry, error) {
+// decodeInto overwrites e and returns it. The scanner may be nil.
+func decodeInto(e *entry, stored store.Record, scanner *codec.Scanner) (*entry, error) {
 	*e = entry{seq: stored.Seq, size: len(stored.Data)}
 	var err error
-	if !codec.Scan(stored.Data, &e.Record) {
+	if !scanner.Scan(stored.Data, &e.Record) {
 		err = json.Unmarshal(stored.Data, &e.Record)
 	}
 	switch {

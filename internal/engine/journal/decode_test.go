@@ -65,11 +65,17 @@ func TestNoExtraFieldIsTakenForEmpty(t *testing.T) {
 		var extra Extra
 		sample := map[reflect.Kind]string{
 			reflect.String: `"x"`, reflect.Int64: "1", reflect.Int: "1", reflect.Bool: "true",
-			reflect.Slice: "[]", reflect.Map: "{}", reflect.Pointer: "{}",
+			reflect.Slice: "[null]", reflect.Map: `{"k":null}`, reflect.Pointer: "{}",
 		}
 		into := reflect.ValueOf(&extra).Elem().FieldByIndex(field.Index).Addr().Interface()
-		if err := json.Unmarshal([]byte(sample[field.Type.Kind()]), into); err != nil || extra.empty() {
-			t.Errorf("a record with only %s would lose it (%v)", field.Name, err)
+		if err := json.Unmarshal([]byte(sample[field.Type.Kind()]), into); err != nil {
+			t.Fatal(err)
+		}
+		record := Record{Kind: KindEnd, Extra: extra}
+		got, err := record.Append(nil)
+		record.Format = int(record.format())
+		if want, _ := json.Marshal(record); err != nil || string(got) != string(want) {
+			t.Errorf("a record with only %s is %s, want %s (%v)", field.Name, got, want, err)
 		}
 	}
 }

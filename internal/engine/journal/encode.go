@@ -24,8 +24,8 @@ func (r *Record) Append(dst []byte) ([]byte, error) {
 	dst = appendInt(dst, `,"took":`, r.Took)
 	dst = appendTasks(dst, `,"chose":`, r.Chose)
 	dst = appendRaw(dst, `,"value":`, r.Value)
-	if r.Deferred == nil && r.Arrivals == nil && r.empty() {
-		return append(dst, '}'), nil
+	if r.Deferred == nil && r.Arrivals == nil && r.usual() {
+		return r.appendUsual(dst)
 	}
 	brace := len(dst)
 	dst, err := codec.Encode(dst, struct {
@@ -42,11 +42,28 @@ func (r *Record) Append(dst []byte) ([]byte, error) {
 	return dst, nil
 }
 
-func (e *Extra) empty() bool {
-	return e.Run == nil && e.Nonce == "" && e.From == 0 && e.Enter == nil && e.Rewrite == nil && e.Question == nil &&
-		e.Error == "" && e.Exit == nil && e.Waiting == nil && e.Reused == nil && e.Handling == nil && e.Notes == nil && e.Memory == nil && e.Snapshot == nil &&
+// appendUsual ends a record with the extras that most turns have. That spares
+// encoding/json its walk through all the others.
+func (e *Extra) appendUsual(dst []byte) (_ []byte, err error) {
+	if e.Run != nil {
+		dst, err = codec.Encode(append(dst, `,"run":`...), e.Run)
+	}
+	dst = appendText(dst, `,"nonce":`, e.Nonce)
+	if len(e.Notes) > 0 && err == nil {
+		dst, err = codec.Encode(append(dst, `,"notes":`...), e.Notes)
+	}
+	if e.Given != nil && err == nil {
+		dst, err = codec.Encode(append(dst, `,"given":`...), e.Given)
+	}
+	return append(dst, '}'), err
+}
+
+// usual reports whether appendUsual would leave nothing out.
+func (e *Extra) usual() bool {
+	return e.From == 0 && e.Enter == nil && e.Rewrite == nil && e.Question == nil &&
+		e.Error == "" && e.Exit == nil && e.Waiting == nil && e.Reused == nil && e.Handling == nil && e.Memory == nil && e.Snapshot == nil &&
 		e.Wait == nil && e.Won == 0 && e.Lost == nil && !e.Raced && e.Woken == 0 && e.Taken == nil && e.Aside == nil && e.By == "" &&
-		e.Senders == nil && e.Given == nil && e.Unwind == nil && e.Decisions == nil
+		e.Senders == nil && e.Unwind == nil && e.Decisions == nil
 }
 
 func appendInt(dst []byte, name string, n int64) []byte {

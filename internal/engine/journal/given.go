@@ -56,7 +56,7 @@ func Digest(value []byte) string {
 // Split takes an input apart, given the state that its frame has and that state's keyed fields.
 func Split(input json.RawMessage, state delta.Doc, keyed []string) []Piece {
 	var members map[string]json.RawMessage
-	if json.Unmarshal(input, &members) != nil || len(members) == 0 || members[""] != nil {
+	if codec.Unmarshal(input, &members) != nil || len(members) == 0 || members[""] != nil {
 		return []Piece{shareable(Piece{Value: input})}
 	}
 	inState := sync.OnceValue(func() map[string]Piece { return rangesOf(state, keyed) })
@@ -64,7 +64,7 @@ func Split(input json.RawMessage, state delta.Doc, keyed []string) []Piece {
 	for _, member := range slices.Sorted(maps.Keys(members)) {
 		var elements []json.RawMessage
 		value := members[member]
-		if value[0] != '[' || json.Unmarshal(value, &elements) != nil ||
+		if value[0] != '[' || codec.Unmarshal(value, &elements) != nil ||
 			!slices.ContainsFunc(elements, func(e json.RawMessage) bool { return inState()[string(e)].Field != "" }) {
 			pieces = append(pieces, shareable(Piece{Member: member, Value: value}))
 			continue

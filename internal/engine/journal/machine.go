@@ -245,8 +245,9 @@ func (m *Memories) add(more Memories) {
 }
 
 func (f *Frame) setTasks(tasks []plan.Task) {
-	if len(f.Tasks) == len(tasks) {
-		clear(f.Tasks) // a loop's steps can share one array
+	if len(f.Tasks) == len(tasks) || cap(f.Tasks) == 1 && len(tasks) <= 1 {
+		f.Tasks = f.Tasks[:len(tasks)] // a loop's steps, and a chat's turns, can share one array
+		clear(f.Tasks)
 	} else {
 		f.Tasks = make([]Action, len(tasks))
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/store"
 )
 
@@ -204,13 +205,13 @@ func (r Reader) FindRun(ctx context.Context, id string, head int64) (began, held
 // calls visit after each record until that returns false. The entry is reused.
 func (r Reader) forward(ctx context.Context, first, head int64, visit func(*Machine, *Action, *entry) bool) error {
 	var m *Machine
-	reused := new(entry)
+	reused, scanner := new(entry), new(codec.Scanner)
 	for records, err := range r.pages(ctx, first, head) {
 		if err != nil {
 			return err
 		}
 		for _, record := range records {
-			e, err := decodeInto(reused, record)
+			e, err := decodeInto(reused, record, scanner)
 			if err != nil {
 				return err
 			}

@@ -1,11 +1,14 @@
 package state
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"iter"
 	"reflect"
+	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/internal/engine/coll"
@@ -127,16 +130,38 @@ func (k *Keyed[T]) load(elements []delta.Element) error {
 	}
 	const room = 8 // a turn follows most loads, and should not have to move the list
 	entries := make([]coll.Entry[T], len(elements), len(elements)+room)
-	for i, element := range elements {
-		if err := codec.Unmarshal(element.Value, &entries[i].Value); err != nil {
-			return err
+	err := inParts(len(elements), func(from, to int) (err error) {
+		for i := from; i < to && err == nil; i++ {
+			err = codec.Unmarshal(elements[i].Value, &entries[i].Value)
 		}
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	if err := setKeys(entries); err != nil {
 		return err
 	}
 	k.items = coll.KeyedOf(entries)
 	return nil
+}
+
+// inParts covers 0 to n with calls of work, side by side if n is large, and returns the
+// error of the lowest part that fails.
+func inParts(n int, work func(from, to int) error) error {
+	const leastPart = 256 // a goroutine must have enough to do
+	parts := min(n/leastPart, runtime.GOMAXPROCS(0))
+	if parts < 2 {
+		return work(0, n)
+	}
+	errs := make([]error, parts)
+	var others sync.WaitGroup
+	for i := 1; i < parts; i++ {
+		others.Go(func() { errs[i] = work(i*n/parts, (i+1)*n/parts) })
+	}
+	errs[0] = work(0, n/parts)
+	others.Wait()
+	return cmp.Or(errs...)
 }
 
 // setKeys asks each entry's value for its key.
