@@ -31,11 +31,27 @@ type RecordedTool struct {
 // Input returns the request as an input for [fermata.DoOptions]. Two are the same if they
 // say the same: the IDs of messages and tool calls, and what they cost, do not count.
 func (r Request) Input() fermata.CallInput {
-	recorded := RecordedRequest{System: r.System, Messages: r.Messages, Output: r.Output, Name: r.Name}
+	recorded := encodedRequest{System: r.System, Messages: r.Messages, Output: r.Output, Name: r.Name}
 	for _, tool := range r.Tools {
-		recorded.Tools = append(recorded.Tools, RecordedTool{tool.Name, tool.Description, tool.Schema})
+		recorded.Tools = append(recorded.Tools, encodedTool{tool.Name, tool.Description, tool.resolved.encode(tool.Schema)})
 	}
 	return fermata.CallInput{Value: lenient{recorded}, Key: requestKey{recorded}}
+}
+
+// encodedRequest has the JSON of a [RecordedRequest], and can hold its tools' schemas
+// ready encoded: they are slow to encode, and the same in every call.
+type encodedRequest struct {
+	System   string             `json:"system,omitempty"`
+	Messages []Message          `json:"messages"`
+	Tools    []encodedTool      `json:"tools,omitempty"`
+	Output   *jsonschema.Schema `json:"output,omitempty"`
+	Name     string             `json:"name,omitempty"`
+}
+
+type encodedTool struct {
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	Schema      any    `json:"schema,omitempty"`
 }
 
 // Input returns the call as an input for [fermata.Effect] or [fermata.DoOptions]. Two are
@@ -57,7 +73,7 @@ type lenient struct{ value any }
 func (l lenient) MarshalJSON() ([]byte, error) { return codec.Encode(nil, l.value) }
 
 // requestKey marshals a request without what differs from one run to the next.
-type requestKey struct{ request RecordedRequest }
+type requestKey struct{ request encodedRequest }
 
 func (k requestKey) MarshalJSON() ([]byte, error) {
 	r := k.request

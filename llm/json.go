@@ -31,9 +31,35 @@ func conforms(want *jsonschema.Schema, cache *schemaCache, text string) error {
 	return schema.Explain(resolved.Validate(value))
 }
 
-// schemaCache keeps a schema resolved, which costs more than checking a value against it.
+// schemaCache keeps a schema resolved and encoded. Each costs more than checking a value against it.
 type schemaCache struct {
-	last atomic.Pointer[jsonschema.Resolved]
+	last    atomic.Pointer[jsonschema.Resolved]
+	encoded atomic.Pointer[encodedSchema]
+}
+
+type encodedSchema struct {
+	schema *jsonschema.Schema
+	json   json.RawMessage
+}
+
+// encode returns a value that has the schema's JSON, or nil for no schema.
+func (c *schemaCache) encode(s *jsonschema.Schema) any {
+	switch {
+	case s == nil:
+		return nil
+	case c == nil:
+		return s
+	}
+	last := c.encoded.Load()
+	if last == nil || last.schema != s {
+		data, err := s.MarshalJSON()
+		if err != nil {
+			return s // encoding it again reports that
+		}
+		last = &encodedSchema{s, data}
+		c.encoded.Store(last)
+	}
+	return last.json
 }
 
 func (c *schemaCache) resolve(s *jsonschema.Schema) (*jsonschema.Resolved, error) {
