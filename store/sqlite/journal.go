@@ -78,11 +78,18 @@ func (s *Store) readRecords(db *statements, thread string, from, to int64) ([]st
 		return nil, err
 	}
 	defer rows.Close()
-	var records []store.Record
+	var (
+		records []store.Record
+		c       chunk.Chunk
+	)
+	columns := []any{&c.First, &c.Last, (*blob)(&c.Data)}
 	for rows.Next() {
-		var c chunk.Chunk
-		if err := rows.Scan(&c.First, &c.Last, &c.Data); err != nil {
+		if err := rows.Scan(columns...); err != nil {
 			return nil, err
+		}
+		if records == nil {
+			const likelyAtMost = 512
+			records = make([]store.Record, 0, min(max(to-max(from, c.First), 0), likelyAtMost-1)+1)
 		}
 		if records, err = s.sealer(thread).Unpack(c, records, from, to); err != nil {
 			return nil, err
@@ -92,6 +99,14 @@ func (s *Store) readRecords(db *statements, thread string, from, to int64) ([]st
 		return nil, err
 	}
 	return records, nil
+}
+
+// blob scans a column without copying it again: this driver makes a new slice for each row.
+type blob []byte
+
+func (b *blob) Scan(column any) error {
+	*b, _ = column.([]byte) // anything else fails its checksum
+	return nil
 }
 
 // Compact implements [store.Store].

@@ -64,6 +64,12 @@ func (s *Store) Mail(ctx context.Context, thread string, query store.MailQuery) 
 	}
 	scan := func(row mailbox.Row) (store.Mail, error) { return mailbox.ScanMail(row, s.keys, thread) }
 	err = s.readNewTables(ctx, func() error {
+		// An agent looks before each call of its model, and mostly there is nothing new.
+		var some bool
+		err := s.reads.row("SELECT EXISTS (SELECT 1 FROM fermata_threads WHERE id = ? AND last_mail > ?)", thread, query.After).Scan(&some)
+		if err != nil || !some {
+			return err
+		}
 		found, err = collect(s.reads, nil, scan, "SELECT "+mailbox.MailColumns+" FROM fermata_mail INDEXED BY fermata_mail_state"+ofThread+
 			" AND state IN (SELECT value FROM json_each(?)) AND seq > ? ORDER BY seq", thread, jsonArray(mailbox.States(query)), query.After)
 		return err

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"modernc.org/sqlite"
@@ -35,6 +36,17 @@ const firstReleaseVersion = 2
 // settings apply to every connection. A commit logs each page it touches whole,
 // and most touch a few bytes of several, so pages are half the usual size.
 const settings = "&_txlock=immediate&_pragma=page_size(2048)&_pragma=synchronous(full)&_pragma=journal_size_limit(16777216)"
+
+// smallCache is for the store's readers. Any commit empties a reader's cache, so a large
+// one would seldom be of use, and filling it with a long journal costs fresh memory.
+const smallCache = "&_pragma=cache_size(64)"
+
+// syncDataOnly has the driver sync with fdatasync, as the SQLite of every Linux
+// distribution does. That is as durable as fsync, and spares a commit the write of the
+// file's times. The setting is the whole process's, so a later change of it stands.
+var syncDataOnly = sync.OnceFunc(func() {
+	_, _ = sqlite.Fdatasync(true) // it fails only on systems that have no such call
+})
 
 // Config configures [Open]. The zero value is ready to use.
 type Config struct {
@@ -92,11 +104,16 @@ func open(ctx context.Context, path string, config Config) (*Store, error) {
 	} else {
 		uri += "?mode=rwc" + settings
 	}
+	syncDataOnly()
 	impatient, err := sqlite.NewConnector(uri) // the writer does its own waiting
 	if err != nil {
 		return nil, err
 	}
 	patient, err := sqlite.NewConnector(uri + "&_pragma=" + bePatient)
+	if err != nil {
+		return nil, err
+	}
+	reading, err := sqlite.NewConnector(uri + "&_pragma=" + bePatient + smallCache)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +129,7 @@ func open(ctx context.Context, path string, config Config) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	s.writer, s.readers, s.shared = newWriter(db, conn), sql.OpenDB(patient), sql.OpenDB(sharedConnector{patient})
+	s.writer, s.readers, s.shared = newWriter(db, conn), sql.OpenDB(reading), sql.OpenDB(sharedConnector{patient})
 	s.writer.readOnly = config.ReadOnly
 	size := max(4, runtime.GOMAXPROCS(0))
 	s.readers.SetMaxOpenConns(size)

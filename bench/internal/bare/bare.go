@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	_ "modernc.org/sqlite" // the driver
+	"modernc.org/sqlite"
 
 	"github.com/fermata/fermata/bench/internal/job"
 )
@@ -63,6 +63,7 @@ func open(ctx context.Context, store string) (*table, error) {
 }
 
 func openSQLite(ctx context.Context, path string) (*table, error) {
+	_, _ = sqlite.Fdatasync(true) // as the store does, where there is such a call
 	db, err := sql.Open("sqlite", path+"?_pragma=journal_mode(wal)&_pragma=synchronous(full)")
 	if err != nil {
 		return nil, err
