@@ -1,10 +1,14 @@
 package fermata
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +18,8 @@ import (
 	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/internal/engine/verdict"
 )
+
+// This file has one entry into a user's function, and how its end is judged and recorded.
 
 // attempt is one entry into an action: a task, or a call inside one. It is the
 // context that the user's function gets, and it tracks the calls that the function makes.
@@ -49,11 +55,12 @@ type callState struct {
 	// waiting are the keys of its calls that paused or, if held, met a breakpoint.
 	waiting []string
 	held    bool
-	// blocked means that it waited for a paused future that is not its own.
+	// blocked means that it waited for a future which an outer attempt started, and which paused.
 	blocked  bool
 	failures []error
 	futures  []*future
-	// woken is a wake-up whose effects the function must be entered again to see.
+	// woken, unless 0, is the record of a wake-up that came after the function was told of
+	// a pause. The function must be entered again to see what that brought.
 	woken int64
 	// input is what its effect was given.
 	input *given
@@ -65,7 +72,7 @@ type callState struct {
 	reuses   int
 	untraced []*journal.Action
 
-	// stoppedShort, in a check, excuses the records that it did not reach.
+	// stoppedShort means that a check ended it early, so records that it did not reach are no finding.
 	stoppedShort bool
 
 	// The rest is for a task's own attempt. It is here to keep the tasks of a fan-out small.
@@ -332,3 +339,77 @@ func (a *attempt) note(key string, value any) {
 	}
 	a.notes[key] = data
 }
+
+// What follows sorts errors, and carries them into the journal and back.
+
+var errGoexit = errors.New("the goroutine exited without returning, as runtime.Goexit and t.Fatal make it")
+
+// protect calls the user's code, turning a panic into an error.
+func protect(call func() error) (err error) {
+	defer catch(&err)
+	return call()
+}
+
+func catch(err *error) {
+	if value := recover(); value != nil {
+		*err = &PanicError{Value: value, Stack: debug.Stack()}
+	}
+}
+
+// isPause does not look inside err: a failure may wrap a pause, and is still a failure.
+func isPause(err error) bool { return err == ErrPaused } //nolint:errorlint // see above
+
+// errStopped explains why a context has ended.
+func errStopped(ctx context.Context) error {
+	if cause := context.Cause(ctx); !errors.Is(cause, ctx.Err()) {
+		return fmt.Errorf("%w: %w", ctx.Err(), cause)
+	}
+	return context.Cause(ctx)
+}
+
+// isPermanent reports an error that trying again would only repeat.
+func isPermanent(err error) bool {
+	return errors.Is(err, ErrMisuse) || errors.Is(err, ErrAmbiguous) || errors.Is(err, ErrTooDeep) ||
+		errors.Is(err, ErrStepLimit) || errors.Is(err, ErrIncompatible) ||
+		has[*PanicError](err) || has[*StateError](err) || has[*ConflictError](err) ||
+		has[*StuckJoinError](err) || has[*UnknownNodeError](err)
+}
+
+func has[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+// errorText is an error as the journal keeps it.
+func errorText(err error) string {
+	const maxBytes = 8 << 10
+	if err == nil {
+		return ""
+	}
+	text := fmt.Sprint(err) // survives an Error method that panics
+	return cmp.Or(strings.ToValidUTF8(text[:min(len(text), maxBytes)], "\uFFFD"), "error")
+}
+
+// errorTexts returns the text of an error, and then those of its first few causes.
+func errorTexts(err error) (texts []string) {
+	const maxCauses = 16
+	if recalled, ok := err.(recalledError); ok { //nolint:errorlint // a wrapped one has a text of its own
+		return recalled
+	}
+	for queue := []error{err}; len(queue) > 0 && len(texts) <= maxCauses; queue = queue[1:] {
+		texts = append(texts, errorText(queue[0]))
+		switch wrapper := queue[0].(type) { //nolint:errorlint // this is the walk that errors.As makes
+		case interface{ Unwrap() error }:
+			queue = append(queue, wrapper.Unwrap())
+		case interface{ Unwrap() []error }:
+			queue = append(queue, wrapper.Unwrap()...)
+		}
+	}
+	return texts
+}
+
+// recalledError is an error read back from its [errorTexts].
+type recalledError []string
+
+func (e recalledError) Error() string        { return e[0] }
+func (e recalledError) Is(target error) bool { return slices.Contains(e, errorText(target)) }

@@ -1,13 +1,21 @@
 package fermata
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/fermata/fermata/internal/engine/delta"
 	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/internal/engine/plan"
 	"github.com/fermata/fermata/internal/engine/state"
+	"github.com/fermata/fermata/store"
 )
+
+// This file changes a thread without running a node: by input, by an edit, by giving up a
+// step, or as a whole.
 
 // editor makes the checkpoints that do not come from running a step: input, edits,
 // and cutting a step short. No task of its graph is running.
@@ -267,4 +275,248 @@ func (e editor) finishTask(task *journal.Action, n *node, change edit) error {
 		return stateError("", err)
 	}
 	return e.log.Write(task, &record)
+}
+
+// abandonHooks are what a graph gave to OnAbandon and OnAbandonTasks. Either may be nil.
+type abandonHooks struct {
+	results func(draft any, results []Recorded) error
+	tasks   func(draft any, tasks []AbandonedTask) error
+}
+
+// abandon gives up the unfinished step, keeping what the state showed.
+func (e editor) abandon() error {
+	change, err := e.salvage()
+	if err != nil {
+		return err
+	}
+	return e.redirect(journal.Record{Source: journal.SourceAbandon}, change, fixed(plan.Position{}))
+}
+
+// salvage returns the edit that keeps what it can of the step's unfinished tasks: the
+// writes of the shared subgraphs that have a hook, and then those of the graph's own hooks.
+func (e editor) salvage() (edit, error) {
+	hooks := e.program.onAbandon
+	var handback []delta.Op
+	var results []Recorded
+	var tasks []AbandonedTask
+	for i := range e.frame.Tasks {
+		task := &e.frame.Tasks[i]
+		for _, call := range task.Children() {
+			if key := journal.ParseKey(call.Name); key.Kind == journal.CallDo && call.Outcome == journal.Done {
+				results = append(results, Recorded{e.program.currentName(task.Name), key.Name, key.Occurrence, call.Value})
+			}
+			writes, err := e.handBack(call.Frame)
+			if err != nil {
+				return nil, err
+			}
+			handback = append(handback, writes...)
+		}
+		if hooks.tasks != nil && task.Outcome != journal.Done {
+			abandoned, err := e.abandonTask(task)
+			if err != nil {
+				return nil, err
+			}
+			tasks = append(tasks, abandoned)
+		}
+	}
+	return func(d *state.Draft) error {
+		err := d.Replay(handback)
+		if err == nil && hooks.results != nil {
+			err = hooks.results(d.State, results)
+		}
+		if err == nil && hooks.tasks != nil {
+			err = hooks.tasks(d.State, tasks)
+		}
+		return err
+	}, nil
+}
+
+// handBack returns what a subgraph hands back when its caller is abandoned. That is
+// nothing unless it is shared and declared, and it or one at work inside it has a hook.
+func (e editor) handBack(f *journal.Frame) ([]delta.Op, error) {
+	if f == nil || f.Shared == nil {
+		return nil, nil
+	}
+	salvaged, err := e.abandonSubgraph(f)
+	if !salvaged {
+		return nil, err
+	}
+	return f.Handback, err
+}
+
+// abandonSubgraph gives up a subgraph's step through its hooks, and reports whether it
+// has any. One that this build cannot open must not keep its caller from being abandoned.
+func (e editor) abandonSubgraph(f *journal.Frame) (salvaged bool, err error) {
+	if !e.salvages(f) {
+		return false, nil
+	}
+	inner, err := e.editorOf(e.thread.program.find(f), f)
+	if errors.Is(err, ErrIncompatible) {
+		return false, nil
+	}
+	if err == nil && f.Unfinished() {
+		err = inner.abandon()
+	}
+	return true, err
+}
+
+func (e editor) salvages(f *journal.Frame) bool {
+	p := e.thread.program.find(f)
+	if p == nil || p.accepts(f.Graph, f.Version) != nil {
+		return false
+	}
+	return p.onAbandon.results != nil || p.onAbandon.tasks != nil || slices.ContainsFunc(f.Tasks, func(task journal.Action) bool {
+		return slices.ContainsFunc(task.Frames(), func(inner *journal.Frame) bool { return inner.Shared != nil && e.salvages(inner) })
+	})
+}
+
+// abandonTask describes an unfinished task, once the graphs that it had called with
+// their own state have been given up.
+func (e editor) abandonTask(task *journal.Action) (AbandonedTask, error) {
+	abandoned := AbandonedTask{Node: e.program.currentName(task.Name), Item: task.Item}
+	abandoned.Results = recordedUnder(task, abandoned.Node)
+	var remembered []*journal.Action
+	for _, f := range task.Frames() {
+		p := e.thread.program.find(f)
+		if p == nil || f.Shared != nil {
+			continue
+		}
+		salvaged, err := e.abandonSubgraph(f)
+		if err != nil {
+			return abandoned, err
+		}
+		doc, err := f.View()
+		if err != nil {
+			return abandoned, err
+		}
+		abandoned.Subgraphs = append(abandoned.Subgraphs, p.values(doc))
+		if salvaged && f.Remember != "" {
+			remembered = append(remembered, f.Caller())
+		}
+	}
+	if remembered == nil {
+		return abandoned, nil
+	}
+	// Only a finished call of a finished task is remembered, so these end, with no writes.
+	for _, action := range append(remembered, task) {
+		if action.Outcome == journal.Done {
+			continue
+		}
+		if err := e.log.Write(action, &journal.Record{Kind: journal.KindEnd, Outcome: journal.Done, Time: e.now()}); err != nil {
+			return abandoned, err
+		}
+	}
+	return abandoned, nil
+}
+
+// recordedUnder returns what an action's calls have returned, and theirs in turn.
+func recordedUnder(action *journal.Action, node string) (results []Recorded) {
+	for _, call := range action.Children() {
+		switch key := journal.ParseKey(call.Name); {
+		case key.Kind == journal.CallGraph:
+		case call.Outcome == journal.Done:
+			results = append(results, Recorded{node, key.Name, key.Occurrence, call.Value})
+		default:
+			results = append(results, recordedUnder(call, node)...)
+		}
+	}
+	return results
+}
+
+// What follows works on a thread as a whole, and needs no graph.
+
+func deleteThread(ctx context.Context, s store.Store, thread string) error {
+	return withExisting(ctx, s, thread, func(lease *journal.Lease) error { return lease.Delete(ctx) })
+}
+
+func pruneThread(ctx context.Context, s store.Store, thread string, keep int) error {
+	return withExisting(ctx, s, thread, func(lease *journal.Lease) error { return lease.Prune(ctx, keep) })
+}
+
+// wholeThread is all that a store holds of a thread.
+type wholeThread struct {
+	records  []store.Record
+	letters  []letter
+	metadata store.Metadata
+}
+
+var errChangedMeanwhile = fmt.Errorf("%w: it changed while it was being read", ErrBusy)
+
+func readWhole(ctx context.Context, s store.Store, id string) (whole wholeThread, err error) {
+	thread, err := threadRef{store: s, id: id}.describe(ctx)
+	if err == nil {
+		whole.metadata = thread.Metadata
+		whole.letters, err = readLetters(ctx, s, thread)
+	}
+	if err == nil {
+		whole.records, err = s.Read(ctx, id, 1, thread.Head)
+	}
+	if err != nil {
+		return whole, inThread(id, err)
+	}
+	// Records also go missing when the thread is pruned or deleted under a reader.
+	if err = journal.CheckEnds(whole.records, thread.Head); err != nil {
+		if now, getErr := s.Get(ctx, id); getErr != nil || now.Stamp != thread.Stamp {
+			err = cmp.Or(getErr, errChangedMeanwhile)
+		}
+	}
+	return whole, inThread(id, err)
+}
+
+// readLetters returns the mailbox as it goes with the thread's records up to its head.
+func readLetters(ctx context.Context, s store.Store, thread store.Thread) ([]letter, error) {
+	box, ok := store.As[store.Mailbox](s)
+	if !ok && thread.Unread > 0 {
+		return nil, ErrNoMailbox
+	} else if !ok || thread.LastMail == 0 {
+		return nil, nil
+	}
+	letters, err := journal.ReadMail(ctx, box, thread.ID, store.MailQuery{Taken: true})
+	letters = slices.DeleteFunc(letters, func(l letter) bool { return l.Seq > thread.LastMail })
+	unread := 0
+	for i := range letters {
+		letters[i].Run = "" // the run that it was reserved for is not copied
+		if !letters[i].Taken {
+			unread++
+		}
+	}
+	if err == nil && unread != thread.Unread { // a later record has taken one
+		err = errChangedMeanwhile
+	}
+	return letters, err
+}
+
+func createThread(ctx context.Context, s store.Store, thread string, whole wholeThread) error {
+	return withLease(ctx, s, thread, func(lease *journal.Lease) error {
+		if exists(lease.Info) {
+			return ErrExists
+		}
+		if _, ok := store.As[store.Mailbox](s); !ok && slices.ContainsFunc(whole.letters, func(l letter) bool { return !l.Taken }) {
+			return ErrNoMailbox
+		}
+		return lease.Plant(ctx, whole.records, whole.letters, whole.metadata)
+	})
+}
+
+func exists(thread store.Thread) bool { return !thread.Created.IsZero() }
+
+func withExisting(ctx context.Context, s store.Store, thread string, work func(*journal.Lease) error) error {
+	return withLease(ctx, s, thread, func(lease *journal.Lease) error {
+		if !exists(lease.Info) {
+			return ErrNotFound
+		}
+		return work(lease)
+	})
+}
+
+func withLease(ctx context.Context, s store.Store, thread string, work func(*journal.Lease) error) error {
+	if s == nil {
+		return errNoStore
+	}
+	lease, err := journal.Acquire(ctx, s, thread, 0, false)
+	if err != nil {
+		return inThread(thread, err)
+	}
+	defer lease.Release()
+	return inThread(thread, work(lease))
 }

@@ -24,26 +24,49 @@ package fermata
 //
 // # The order to read in
 //
-//	engine_run.go        the five stages above
-//	engine_verb.go       what each verb writes; engine_edit.go has the edits
+//	engine_run.go        the five stages above; streams, interceptors and labels
+//	engine_verb.go       what each verb checks and writes
 //	engine_step.go       graphRun: the step loop
 //	engine_task.go       one task: retries, the error handler, where it leads
 //	engine_attempt.go    one attempt at a task or call, and how it is judged
-//	engine_call.go       a call's address, and Do; beside it _future, _ask and _subgraph
-//	engine_wait.go       Sleep, Receive and First
-//	engine_mail.go       reading and recording mail; engine_live.go does so during steps
-//	engine_rehearse.go   checks, playbacks and branches that reuse
-//	engine_state.go      decoding and merging state
+//	engine_call.go       a call's address; Do and Go
+//	engine_subgraph.go   the call of a graph
+//	engine_state.go      decoding, merging and migrating state
 //
-// The rest stand alone, and each says at its top what it is for. What needs no I/O
-// is decided under internal/engine: plan picks the next tasks, and verdict an outcome.
+// The rest of the core can be read in any order:
+//
+//	engine_compile.go    from a builder to a program
+//	engine_edit.go       changing a thread without running a node
+//	engine_read.go       reading a thread, with no lease
+//	engine_goroutine.go  the guards that need to know who is calling
+//
+// So can the features that are built on it:
+//
+//	engine_wait.go       Ask, Sleep, Receive, First and Drain
+//	engine_mail.go       reading and recording mail; engine_send.go posts it
+//	engine_cancel.go     undoing a cancelled thread, and child threads
+//	engine_remote.go     both ends of the call of a remote graph
+//	engine_rehearse.go   running code against records that it did not make;
+//	                     engine_dryrun.go has the checks and playbacks that do
+//
+// What needs no I/O is decided under internal/engine: plan picks the next tasks, and
+// verdict an outcome.
+//
+// # Words
+//
+//	action   a task, or a call inside one: what a record is about
+//	enter    to call an action's function, from its top; an entry is one such call
+//	letter   an entry of the mailbox: an answer, a signal or a cancellation
+//	arm      one way in which a wait can end; the arms of one wait are a race
+//	ripe     of an arm that needs no letter: its timer has ended, or its future finished
+//	woken    of an action: a wait at or beneath it has ended since it was last entered
 //
 // # Locks
 //
 // One goroutine runs a frame or an action at a time. It alone writes records about
-// it, and so reads it with no lock. One that has stopped can be woken from any
-// goroutine, and is read under the log's lock. Locks are taken in this order, and none is held
-// while a node runs.
+// it, and so reads it with no lock. An action that has stopped can be woken from any
+// goroutine, and is read under the log's lock. Locks are taken in this order, and none
+// is held while a node runs.
 //
 //	run.memoryMu     a remembered state, from its being decoded until the call's first record
 //	mailbox.mu       the letters, from their being read until they are recorded
@@ -52,6 +75,9 @@ package fermata
 //	attempt.mu       the attempt's callState, and for a task its chose
 //	journal.Log      the machine, and the numbering of records
 //	journal's writer the queue of records; it is not held during a write to the store
+//
+// Two more guard only the fields beside them: rehearsal.mu, what a rehearsal has found,
+// and keptThread.mu, a kept machine while a reader has borrowed it.
 //
 // # Outcomes
 //

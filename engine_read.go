@@ -3,10 +3,14 @@ package fermata
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
+	"github.com/fermata/fermata/internal/engine/codec"
+	"github.com/fermata/fermata/internal/engine/delta"
 	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/store"
 )
@@ -150,4 +154,227 @@ func statusOf(thread store.Thread) Status {
 		return StatusStopped // its writer died
 	}
 	return cmp.Or(thread.Status, StatusDone)
+}
+
+// What follows turns a machine into the public types that describe it.
+
+// snapshotOf describes a frame. The root program is nil when no graph is at hand.
+func snapshotOf[S any](root *program, m *journal.Machine, f *journal.Frame) (Snapshot[S], error) {
+	s, err := outlineOf[S](root, m, f)
+	if err == nil {
+		s.State, err = stateOf[S](programAt(root, f), f)
+	}
+	if err != nil {
+		return Snapshot[S]{}, err
+	}
+	return s, nil
+}
+
+// programAt returns the graph of a frame, or nil if that is not known.
+func programAt(root *program, f *journal.Frame) *program {
+	if root == nil {
+		return nil
+	}
+	return root.find(f)
+}
+
+// outlineOf is snapshotOf without the state.
+func outlineOf[S any](root *program, m *journal.Machine, f *journal.Frame) (Snapshot[S], error) {
+	p := programAt(root, f)
+	s := Snapshot[S]{
+		Status: m.Status(f), RunID: m.Run.ID, Checkpoint: checkpointOf(m.Moment(f)),
+		Interrupts: interruptsOf(m.Interrupts(f.Open())),
+	}
+	s.Waits = waitsOf(m, f)
+	if f.Caller() == nil {
+		s.Error, s.Cancellation = m.Failure, cancellationOf(m)
+		s.Signals = convert(m.Aside, func(a journal.Aside) Signal {
+			return Signal{Topic: a.Topic, Value: a.Value, Origin: Origin{a.By, journal.Time(a.Sent)}, Rejected: a.Error}
+		})
+	}
+	for i := range f.Tasks {
+		task, err := taskOf(root, m, &f.Tasks[i])
+		if err != nil {
+			return Snapshot[S]{}, err
+		}
+		if p != nil {
+			task.Node = p.currentName(task.Node)
+		}
+		if s.Tasks = append(s.Tasks, task); task.Outcome != OutcomeDone {
+			s.Next = append(s.Next, task.Node)
+		}
+	}
+	slices.Sort(s.Next)
+	s.Next = slices.Compact(s.Next)
+	return s, nil
+}
+
+func taskOf(root *program, m *journal.Machine, a *journal.Action) (Task, error) {
+	task := Task{
+		ID: m.ID(a), Node: a.Name, Item: a.Item, Outcome: Outcome(a.Outcome), Error: a.Error,
+		Writes: writesOf(a.Writes), Interrupts: interruptsOf(m.Interrupts(a.Open())),
+	}
+	for _, inner := range a.Frames() {
+		subgraph, err := snapshotOf[Values](root, m, inner)
+		if err != nil {
+			return task, err
+		}
+		task.Subgraphs = append(task.Subgraphs, subgraph)
+	}
+	return task, nil
+}
+
+// stateOf returns what a frame's state shows. Its program is nil if unknown.
+func stateOf[S any](p *program, f *journal.Frame) (state S, err error) {
+	if p != nil && (f.Caller() == nil || isValues[S]() && f.Version == p.version) {
+		if state, err = shownState[S](p, f); err == nil || !isValues[S]() {
+			return state, err
+		}
+	}
+	// JSON stays readable even when it no longer fits the graph.
+	doc, err := f.View()
+	if err != nil {
+		return state, err
+	}
+	if isValues[S]() {
+		return any(Values(doc.Values())).(S), nil
+	}
+	return state, decodeDoc(doc, &state)
+}
+
+func decodeDoc(doc delta.Doc, into any) error {
+	data, err := codec.Encode(nil, doc.Values())
+	if err != nil {
+		return err
+	}
+	return codec.Unmarshal(data, into)
+}
+
+func checkpointOf(m journal.Moment) Checkpoint {
+	c := Checkpoint{
+		ID: CheckpointID(m.ID), Parent: CheckpointID(m.Parent), Branch: m.Branch, Source: Source(m.Source),
+		RunID: m.Run, By: m.By, Time: journal.Time(m.Time), Graph: m.Graph, Version: m.Version,
+		Path: pathOf(m.Path), Enclosing: CheckpointID(m.Enclosing), Step: m.Step, Tasks: pathOf(m.Next), state: m.State,
+	}
+	if c.Source == "" && c.ID != 0 {
+		c.Source = SourceStep
+	}
+	c.Next = convert(c.Tasks, func(task Hop) string { return task.Node })
+	slices.Sort(c.Next)
+	c.Next = slices.Compact(c.Next)
+	return c
+}
+
+func actionOf(thread string, a journal.Attempt) Action {
+	action := Action{
+		RunID: a.RunID, By: a.Who, Kind: Kind(a.Call.Kind), Name: a.Call.Name, Path: pathOf(a.Path), Step: a.Step,
+		Address: a.Address, Parent: a.Above, Key: journal.IdempotencyKey(thread, a.Address),
+		Attempt: a.Number, Outcome: cmp.Or(Outcome(a.Outcome), OutcomeDone), Error: a.Error,
+		Start: journal.Time(a.Time - a.Took), End: journal.Time(a.Time),
+		Value: a.Result, Writes: writesOf(a.Ops), Notes: a.Notes,
+	}
+	if action.Kind == "" {
+		action.Kind, action.Name, action.Item = KindTask, a.Path[len(a.Path)-1].Node, a.Sent
+	}
+	if a.Input != nil {
+		action.Input = a.Input
+	}
+	if a.Kind == journal.KindWait {
+		action.Outcome = OutcomePaused
+	}
+	if a.Question != nil {
+		action.Outcome, action.Value = OutcomePaused, a.Question.Value
+	}
+	return action
+}
+
+func pathOf(hops []journal.Hop) Path {
+	return convert(hops, func(hop journal.Hop) Hop { return Hop(hop) })
+}
+
+// convert maps a slice, keeping an empty one nil.
+func convert[From, To any](items []From, each func(From) To) []To {
+	if len(items) == 0 {
+		return nil
+	}
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = each(item)
+	}
+	return converted
+}
+
+func writesOf(ops []delta.Op) []Write {
+	return convert(ops, func(op delta.Op) Write { return Write{op.Field, Op(op.Kind), op.Key, op.Value} })
+}
+
+func interruptsOf(open []journal.Interrupt) []Interrupt {
+	return convert(open, func(i journal.Interrupt) Interrupt {
+		return Interrupt{
+			ID: i.ID, Name: i.Name, Audience: i.Audience, Excluded: i.Excluded, Path: pathOf(i.Path), Question: i.Value, Schema: i.Schema,
+			Deadline: journal.Time(i.Deadline), Default: i.Default, Rejected: i.Rejected,
+		}
+	})
+}
+
+func waitsOf(m *journal.Machine, f *journal.Frame) (waits []Wait) {
+	for a := range f.Open() {
+		if a.Wait == nil {
+			continue
+		}
+		wait := Wait{Path: pathOf(m.PathOfWait(a)), Error: a.Error}
+		for _, arm := range a.Wait.Arms {
+			if arm.Topic != "" {
+				wait.Topics = append(wait.Topics, arm.Topic)
+			}
+		}
+		_, until := a.Wait.Timer()
+		if wait.Until = journal.Time(until); until != 0 || wait.Topics != nil {
+			waits = append(waits, wait)
+		}
+	}
+	return waits
+}
+
+func cancellationOf(m *journal.Machine) *Cancellation {
+	l := m.Cancellation
+	if l == nil {
+		return nil
+	}
+	c := &Cancellation{Origin: Origin{l.By, journal.Time(l.Sent)}}
+	_ = json.Unmarshal(l.Value, &c.Reason) // Cancel wrote a string
+	return c
+}
+
+// showMail adds to a snapshot what is still in the mailbox.
+func showMail[S any](s *Snapshot[S], unread []letter) {
+	accepted := map[string]bool{}
+	for _, l := range unread {
+		switch l.Kind {
+		case store.MailSignal:
+			s.Signals = append(s.Signals, Signal{Topic: l.Topic, Value: l.Value, Key: l.SenderKey, Origin: Origin{l.By, journal.Time(l.Sent)}})
+		case store.MailAnswer:
+			accepted[l.Wait] = true
+		}
+	}
+	if len(accepted) > 0 {
+		moveAccepted(s, accepted)
+	}
+}
+
+func moveAccepted[S any](s *Snapshot[S], accepted map[string]bool) {
+	isAccepted := func(i Interrupt) bool { return accepted[i.ID] }
+	for _, interrupt := range s.Interrupts {
+		if isAccepted(interrupt) {
+			s.Accepted = append(s.Accepted, interrupt)
+		}
+	}
+	s.Interrupts = slices.DeleteFunc(s.Interrupts, isAccepted)
+	for i := range s.Tasks {
+		task := &s.Tasks[i]
+		task.Interrupts = slices.DeleteFunc(task.Interrupts, isAccepted)
+		for j := range task.Subgraphs {
+			moveAccepted(&task.Subgraphs[j], accepted)
+		}
+	}
 }

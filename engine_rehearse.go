@@ -23,7 +23,7 @@ import (
 
 // rehearsal is nil in an ordinary run.
 type rehearsal struct {
-	// checks means that only the calls with records in the machine go ahead: see engine_check.go.
+	// checks means that only the calls with records in the machine go ahead: see engine_dryrun.go.
 	checks bool
 	// recording is where other calls find their results, and answers whether questions do.
 	recording *journal.Recording
@@ -50,7 +50,7 @@ type rehearsal struct {
 func (h *rehearsal) isDry() bool   { return h != nil && h.dry }
 func (h *rehearsal) isCheck() bool { return h != nil && h.checks }
 
-// holds reports a step that must not end, though its tasks have.
+// holds reports whether the rehearsal keeps the step from ending, though its tasks have.
 func (h *rehearsal) holds(g *graphRun) bool {
 	return h != nil && (h.checks || g.caller == nil && g.frame.Step == h.holdAt)
 }

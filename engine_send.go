@@ -17,6 +17,8 @@ import (
 	"github.com/fermata/fermata/store"
 )
 
+// This file is the sender's side of the mailbox.
+
 // sender puts mail in a thread's mailbox. It holds no lease, and runs nothing.
 type sender struct {
 	thread  threadRef
@@ -201,8 +203,9 @@ func (s sender) readQuestions(ctx context.Context, box store.Mailbox, ids []stri
 	return questions, err
 }
 
-// adopt is the one time that a sender needs the lease. A writer that has it will have
-// made the rows by its first commit, so this waits only briefly.
+// adopt gives mailbox rows to a thread whose last writer kept none. It is the one time that
+// a sender needs the lease. A writer that has the lease makes the rows in its first commit,
+// so this waits only briefly.
 func (s sender) adopt(ctx context.Context) error {
 	brief, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()

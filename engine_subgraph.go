@@ -10,6 +10,9 @@ import (
 	"github.com/fermata/fermata/internal/engine/journal"
 )
 
+// This file calls a graph from a node. The call holds a frame of its own, which a
+// graphRun runs as it does the root's.
+
 // callOwn runs a subgraph that has a state of its own.
 func callOwn(ctx context.Context, graph AnyGraph, input edit, options CallOptions) (*graphRun, error) {
 	return callGraph(ctx, graph, options.Name, func(child *graphRun, key journal.Key) error {

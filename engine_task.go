@@ -4,14 +4,22 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"reflect"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/fermata/fermata/internal/engine/codec"
+	"github.com/fermata/fermata/internal/engine/delta"
 	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/lru"
 	"github.com/fermata/fermata/internal/engine/plan"
 	"github.com/fermata/fermata/internal/engine/state"
 	"github.com/fermata/fermata/internal/engine/verdict"
 )
+
+// This file runs one task: its retries, its error handler, where it leads, and its cache.
 
 // task is one attempt at running a node.
 type task struct {
@@ -246,4 +254,180 @@ func (t *task) handlerGaveUp(failure error) bool {
 	return errors.Is(t.err, failure) || !slices.ContainsFunc(t.action.Children(), func(call *journal.Action) bool {
 		return strings.HasPrefix(journal.ParseKey(call.Name).Variant, handlerVariant)
 	})
+}
+
+// What follows are the ways in which a node says, from inside, what runs next.
+
+// chooseNext changes where the running task leads. what names the caller, for errors.
+func chooseNext(ctx context.Context, what string, change func(*task) error) error {
+	a := attemptOf(ctx)
+	if a == nil {
+		return misuse("%s needs the context of a running node", what)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch {
+	case a.returned:
+		return misuse("%s came after its node had returned", what)
+	case !a.isTask():
+		return a.failLocked(misuse("%s would be lost when the record of its Do or Go is reused; return a result, and steer in the node", what))
+	}
+	if err := change(a.task); err != nil {
+		return a.failLocked(err)
+	}
+	return nil
+}
+
+func (t *task) goTo(nodes []string) error {
+	for _, name := range nodes {
+		if err := t.mayGoto(name); err != nil {
+			return err
+		}
+		if name != End {
+			t.chose = append(t.chose, plan.Task{Node: t.graph.program.currentName(name)})
+		}
+	}
+	return nil
+}
+
+func (t *task) goToParent(nodes []string) error {
+	switch g := t.graph; {
+	case g.caller == nil && g.frame.Shared == nil:
+		return misuse("GotoParent was called in graph %q, which no graph has called", g.program.name)
+	case g.caller != nil && !g.caller.isTask():
+		return misuse("GotoParent cannot cross a Do or Go; call graph %q from the node itself", g.program.name)
+	case g.caller != nil:
+		for _, name := range nodes {
+			if err := g.caller.task.mayGoto(name); err != nil {
+				return err
+			}
+		}
+	}
+	calls := t.ownCalls()
+	calls.exit = append(calls.exit, nodes...)
+	return nil
+}
+
+func (t *task) mayGoto(name string) error {
+	if name == End {
+		return nil
+	}
+	p := t.graph.program
+	if err := t.node.mayReach(p.currentName(name)); err != nil {
+		return err
+	}
+	if p.nodes[name].worker {
+		return misuse("%q is a worker, which needs an item; use its Send", name)
+	}
+	return nil
+}
+
+func sendItems[T any](t *task, worker string, items []T) (err error) {
+	if err := t.node.mayReach(worker); err != nil {
+		return err
+	}
+	t.chose, err = appendSends(t.chose, worker, items)
+	return err
+}
+
+func appendSends[T any](tasks []plan.Task, worker string, items []T) ([]plan.Task, error) {
+	tasks, values := slices.Grow(tasks, len(items)), reflect.ValueOf(items)
+	for i := range items {
+		item, err := codec.MarshalValue(values.Index(i))
+		if err != nil {
+			return nil, misuse("item %d sent to %q: %w", i, worker, err)
+		}
+		tasks = append(tasks, plan.Task{Node: worker, Item: item})
+	}
+	return tasks, nil
+}
+
+type nodeCache struct {
+	key   func(draft any) string
+	ttl   time.Duration
+	store CacheStore
+}
+
+// cachedTask is what a node did, before its routes ran.
+type cachedTask struct {
+	Writes []delta.Op  `json:"writes"`
+	Chose  []plan.Task `json:"chose,omitempty"`
+}
+
+// throughCache fills the task from the cache, or else runs it and fills the cache.
+func (t *task) throughCache(ctx context.Context, run func() journal.Outcome) (outcome journal.Outcome) {
+	cache := t.node.cache
+	// The key function and the cache's store are the user's code.
+	err := protect(func() error {
+		key, err := t.cacheKey()
+		if err != nil {
+			return err
+		}
+		if data, ok := cache.store.Get(ctx, key); ok && t.restore(data) {
+			outcome = journal.Cached
+			return nil
+		}
+		outcome = run()
+		if outcome != journal.Done || t.exit != nil || t.action.Memory != nil {
+			return nil
+		}
+		if writes, err := t.draft.Writes(); err == nil {
+			if data, err := codec.Encode(nil, cachedTask{writes, t.chose}); err == nil {
+				cache.store.Set(ctx, key, data, cache.ttl)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		outcome, t.err = journal.Failed, err
+	}
+	return outcome
+}
+
+func (t *task) cacheKey() (string, error) {
+	p := t.graph.program
+	prefix := fmt.Sprintf("%q %d %q %q ", p.name, p.version, t.node.name, t.action.Item)
+	if key := t.node.cache.key; key != nil {
+		return journal.Hash(prefix + key(t.draft.State)), nil
+	}
+	whole, err := codec.Encode([]byte(prefix), p.values(t.graph.frame.State))
+	return journal.Hash(string(whole)), err
+}
+
+// restore writes a cached task to the draft, if it still fits the graph.
+func (t *task) restore(data []byte) bool {
+	var cached cachedTask
+	if json.Unmarshal(data, &cached) != nil {
+		return false
+	}
+	if _, err := t.graph.program.schema.Restore(cached.Writes); err != nil {
+		return false
+	}
+	for _, chosen := range cached.Chose {
+		if t.node.mayReach(chosen.Node) != nil {
+			return false
+		}
+	}
+	t.chose = cached.Chose
+	return t.draft.Replay(cached.Writes) == nil
+}
+
+type localCache struct{ entries *lru.Cache[localEntry] }
+
+type localEntry struct {
+	value   []byte
+	expires time.Time
+}
+
+func (c localCache) Get(_ context.Context, key string) ([]byte, bool) {
+	entry, ok := c.entries.Get(key)
+	return entry.value, ok && (entry.expires.IsZero() || time.Now().Before(entry.expires))
+}
+
+func (c localCache) Set(_ context.Context, key string, value []byte, ttl time.Duration) {
+	entry := localEntry{value: value}
+	if ttl > 0 {
+		entry.expires = time.Now().Add(ttl)
+	}
+	c.entries.Put(key, entry, len(value))
 }

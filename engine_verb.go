@@ -3,21 +3,26 @@ package fermata
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/fermata/fermata/internal/engine/codec"
 	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/internal/engine/link"
+	"github.com/fermata/fermata/internal/engine/schema"
 )
+
+// This file has what each verb checks and writes before any node runs.
 
 // verb is what sets one way of calling a thread apart from the others.
 type verb struct {
 	name string
 	// creates lets it work on a thread with no records, and runs has the graph run after it.
 	creates, runs bool
-	// delivers marks those that take mail, even of a thread that has not begun.
+	// delivers lets it take the mail of a thread that has no records yet.
 	delivers bool
 	// begin writes the verb's own records, which reach the store in one commit. If
 	// it fails, none does.
@@ -88,8 +93,9 @@ func (o opening) branch(ctx context.Context, m *journal.Machine, f *journal.Fram
 	return o.log.Branch(m, f, o.header, o.now())
 }
 
-// giveUpStep comes before whatever closes the open waits undelivered. The answers that
-// were accepted for them are recorded first, and an undo is not skipped unless it has failed.
+// giveUpStep must come before any record that drops the step, and so closes its waits. It
+// records the answers that were accepted for them, so that none is lost. It refuses if the
+// thread has an undo still to run, unless that undo has failed.
 func (o opening) giveUpStep(ctx context.Context) error {
 	m := o.log.Machine
 	undoing := m.Cancellation != nil && m.Status(&m.Root) != journal.StatusFailed
@@ -103,7 +109,7 @@ func (o opening) giveUpStep(ctx context.Context) error {
 	return err
 }
 
-// errUndoing matches ErrUnfinished, whose advice would be wrong.
+// errUndoing matches ErrUnfinished, but leaves out its advice, which does not fit an undo.
 var errUndoing = undoingError{}
 
 type undoingError struct{}
@@ -209,7 +215,8 @@ func (o opening) deliver(ctx context.Context, needed bool) error {
 	due := o.lease.Info.Due
 	isDue := !due.IsZero() && due.UnixMicro() <= now
 	if isDue && len(ripe) == 0 && o.mail.box != nil && o.mail.first(makesDue) == nil {
-		// Nothing else would ever account for it, and the thread would be woken without end.
+		// The store says that it is due, and neither the mail nor this clock says why. If a
+		// timer was claimed by a clock that is ahead, every wake-up would find it so.
 		if ripe, err = o.log.ClaimedTimers(ctx, o.mail.box); err != nil {
 			return err
 		}
@@ -361,4 +368,67 @@ func rollbackVerb(runID string) verb {
 		o.mail.putBack(restored)
 		return err
 	}}
+}
+
+// answer records the answers of a Resume, but for those that were reserved for it.
+func (o opening) answer(answers Answers, delivered delivery) error {
+	if o.log.Machine.Called() {
+		return errAnswerTheCaller
+	}
+	if len(answers) == 0 {
+		return &AnswerError{Err: errNoAnswers}
+	}
+	for _, id := range slices.Sorted(maps.Keys(answers)) {
+		if delivered.reserved[id] {
+			continue
+		}
+		var open journal.OpenArm
+		var found bool
+		o.log.Look(func(w *journal.Waits) { open, found = w.Find(id) })
+		switch {
+		case delivered.expired[id]:
+			return &AnswerError{ID: id, Err: ErrExpired}
+		case !found || open.Wait.Arms[open.Arm].Question == nil || delivered.withheld[open.Action],
+			o.mail.cancellation() != nil:
+			return &AnswerError{ID: id, Err: ErrNotOpen}
+		}
+		value, err := checkAnswer(open.Wait.Arms[open.Arm].Question, answers[id], o.options.By)
+		if err != nil {
+			return &AnswerError{ID: id, Err: err}
+		}
+		record := o.settleRecord(open)
+		record.Value, record.By = value, o.options.By
+		if err := o.log.Write(open.Action, &record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var errAnswerTheCaller = misuse("the thread runs a remote graph for another thread, where its questions are open too; answer them there")
+
+// checkAnswer returns an answer as JSON, if the question takes it from this sender.
+func checkAnswer(q *journal.Question, answer any, by string) (json.RawMessage, error) {
+	if slices.Contains(q.Excluded, by) {
+		return nil, ErrExcluded
+	}
+	value, err := checkValue(q, answer)
+	if err != nil || !q.Formats {
+		return value, err
+	}
+	if err := schema.CheckFormats(q.Schema, value); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidAnswer, err)
+	}
+	return value, nil
+}
+
+func checkValue(q *journal.Question, answer any) (json.RawMessage, error) {
+	value, err := codec.Marshal(answer)
+	if err == nil {
+		err = schema.Validate(q.Schema, value)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidAnswer, err)
+	}
+	return value, nil
 }
