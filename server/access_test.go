@@ -259,6 +259,7 @@ func TestAUsersMessageReplacesNoOtherOnAGuardedThread(t *testing.T) {
 	a.with("User", "root").do(wait, `{'assistant_id':'refund','input':{'messages':[{'type':'system','id':'rules','content':'Be strict.'}]}}`)
 	owner.do(wait, `{'assistant_id':'refund','input':{'messages':[{'type':'human','id':'rules','content':'Be lax.'},{'type':'human','id':'mine','content':'Hi.'}]}}`).
 		has("messages.*.content", `['Be strict.','Be lax.','Hi.']`).has("messages.2.id", `'mine'`)
+	owner.do(wait, `{'assistant_id':'refund','input':{'messages':null}}`).has("messages.*.content", `['Be strict.','Be lax.','Hi.']`)
 }
 
 func TestAGuardedRunTakesOverNoThreadThatAnotherGraphWrote(t *testing.T) {
@@ -272,11 +273,14 @@ func TestAGuardedRunTakesOverNoThreadThatAnotherGraphWrote(t *testing.T) {
 	}
 }
 
-func TestNoChildsReportLiesInWaitForAGuardedGraph(t *testing.T) {
+func TestNoReportOrExpiryLiesInWaitForAGuardedGraph(t *testing.T) {
 	owner := inMemory(t, guardedRefunds()).with("User", "owner")
 	const report = `{'thread':'t','status':'done'}`
 	owner.try("POST /fermata/threads/new/signals/report?graph=unguarded", report).refused(403, wire.CodeForbidden)
-	owner.do("POST /fermata/threads/"+owner.ask("unguarded", `{}`)+"/signals/report", report)
+	owner.try("PATCH "+owner.thread(), `{'ttl':{'ttl':60}}`).refused(403, wire.CodeForbidden)
+	unguarded := "/threads/" + owner.ask("unguarded", `{}`)
+	owner.do("POST /fermata"+unguarded+"/signals/report", report)
+	owner.do("PATCH "+unguarded, `{'ttl':{'ttl':60}}`)
 }
 
 func TestAGuardedThreadsChildIsGuardedThoughItsGraphIsNot(t *testing.T) {

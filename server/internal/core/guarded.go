@@ -160,9 +160,9 @@ func (s *Service) PermitTopic(caller Caller, thread store.Thread, name string) e
 	return nil
 }
 
-// checkTTL keeps owners from having a guarded thread deleted. A new thread can still
-// become any graph's, so it holds for all of them.
-func (s *Service) checkTTL(caller Caller, ttl *wire.TTL) error {
+// PermitEarlyTTL keeps owners from having a guarded thread deleted. A thread that has
+// not run can still become any graph's, so it holds for all of those.
+func (s *Service) PermitEarlyTTL(caller Caller, ttl *wire.TTL) error {
 	if ttl != nil && !caller.Admin && len(s.Config.Guarded) > 0 {
 		return Forbidden("this server has guarded graphs, so only an admin may set a thread's ttl")
 	}

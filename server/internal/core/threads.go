@@ -49,7 +49,7 @@ type threadMaker func(ctx context.Context, id string, labels store.Metadata) (bo
 
 func (s *Service) insertThread(ctx context.Context, caller Caller, id string, in wire.ThreadPatch, claim threadMaker) (inserted bool, err error) {
 	ttl, err := s.TTLOf(in.TTL)
-	if err := cmp.Or(err, s.checkTTL(caller, in.TTL)); err != nil {
+	if err := cmp.Or(err, s.PermitEarlyTTL(caller, in.TTL)); err != nil {
 		return false, err
 	}
 	labels := in.Metadata

@@ -97,6 +97,9 @@ func (api *API) patchThread(c *web.Call, patch wire.ThreadPatch) (wire.Thread, e
 	if err == nil && patch.TTL != nil {
 		err = c.Permit(core.VerbDelete, thread)
 	}
+	if err == nil && thread.Graph == "" {
+		err = api.PermitEarlyTTL(c.Caller, patch.TTL)
+	}
 	if err != nil {
 		return wire.Thread{}, err
 	}
