@@ -38,7 +38,7 @@ func forkInMidStep(p *page) {
 	p.run("halfway", "kept", `{}`)
 	p.visit("threads/kept/history")
 	p.click(button("Fork…"))
-	p.sees(text("Kept, with what it wrote: note"))
+	p.sees(text("does not run again: note"))
 	p.contains(control("log"), "[\n  \"noted \"\n]")
 	p.fill(control("log"), `["noted ","mine"]`)
 	p.submit()

@@ -8,9 +8,6 @@ import { Text } from "./Text";
 
 type Entry = [key: string, value: Json];
 
-/** How many of its values a folded object shows. */
-const previewed = 4;
-
 function entriesOf(value: Json[] | JsonObject): Entry[] {
   return Object.entries(value);
 }
@@ -44,12 +41,6 @@ function clipped(text: string): string {
   return text.length > 80 ? `${text.slice(0, 80)}…` : text;
 }
 
-/** Returns an object's own scalars, and then those of the objects in it. */
-function scalarsIn(value: JsonObject): Entry[] {
-  const own = entriesOf(value).filter(([key, inner]) => key !== "id" && !isFilled(inner));
-  return own.length >= previewed ? own : [...own, ...Object.values(value).filter(isObject).flatMap(scalarsIn)];
-}
-
 function previewOfMessage({ role, name, text, tool_calls: calls }: Message): string {
   const said = [text && clipped(text), calls && `calls ${calls.map((call) => call.name).join(", ")}`];
   return `${role === "tool" && name ? `tool ${name}` : role}: ${said.filter(Boolean).join(" · ")}`;
@@ -59,8 +50,11 @@ function preview(value: Json[] | JsonObject): string {
   if (Array.isArray(value)) return count(value.length, "item");
   const message = asMessage(value);
   if (message?.text || message?.tool_calls) return previewOfMessage(message);
-  const text = scalarsIn(value)
-    .slice(0, previewed)
+  // An ID says the least, but may be all that tells two objects apart.
+  const text = entriesOf(value)
+    .filter(([, inner]) => !isFilled(inner))
+    .sort(([a], [b]) => Number(a === "id") - Number(b === "id"))
+    .slice(0, 4)
     .map(([key, inner]) => `${key}: ${isZeroTime(inner) ? "no time set" : clipped(printJson(inner))}`);
   return text.join(", ") || count(Object.keys(value).length, "field");
 }

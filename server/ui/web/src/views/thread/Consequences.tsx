@@ -2,7 +2,7 @@
 import { apiPath } from "../../api/client";
 import { topologyAt } from "../../api/graphs";
 import type { HistoryPage, Moment, Snapshot, Task } from "../../api/types";
-import { pathName, visible } from "../../lib/format";
+import { count, pathName, visible } from "../../lib/format";
 import { useLoad } from "../../lib/load";
 import { Button } from "../../parts/basics";
 import { Notice } from "../../parts/states";
@@ -29,8 +29,11 @@ export function isFinished(task: Task): boolean {
   return task.outcome === "done";
 }
 
+/** A worker may have finished with some items and not with others, so its items are counted. */
 function nodesOf(tasks: Task[]): string {
-  return [...new Set(tasks.map((task) => task.node))].join(", ");
+  return [...Map.groupBy(tasks, (task) => task.node)]
+    .map(([node, own]) => (own[0]?.item === undefined ? node : `${node} (${count(own.length, "item")})`))
+    .join(", ");
 }
 
 export function BranchWarning({ view: { thread }, at, taking }: { view: ThreadView; at: Snapshot; taking: Taking }) {
@@ -47,7 +50,7 @@ export function BranchWarning({ view: { thread }, at, taking }: { view: ThreadVi
   const rewritten = [...new Set(again.flatMap((task) => task.writes?.map(({ field }) => field) ?? []))];
   const undone = undoneEdits(checkpoint, history).map(({ id }) => `#${id}`);
   const points = [
-    kept.length > 0 && `Kept, with what it wrote: ${nodesOf(kept)}. A field that you change replaces that.`,
+    kept.length > 0 && `Finished, and does not run again: ${nodesOf(kept)}. The form has what it wrote.`,
     !previewed &&
       again.length > 0 &&
       `Runs again, with its side effects and questions: ${nodesOf(again)}, and all that follows.`,
