@@ -430,6 +430,17 @@ func TestPlaybackMakesAnEditWhereItCameInItsStep(t *testing.T) {
 	}
 }
 
+func TestASignalThatABranchReusesStillExcludesItsSender(t *testing.T) {
+	thread := inMemory(line(t, "g", map[string]nodeFunc{
+		"a": receives, "b": steps(questions("Pay?", fermata.AskOptions[bool]{ExcludeRequester: true})),
+	}, "a b")).With(fermata.Options{By: "ada"})
+	ok(thread.Run(t.Context(), nil))(t)
+	must(t, paid.Send(t.Context(), thread.With(fermata.Options{By: "bo"}), "9000", fermata.SendOptions{}))
+	ok(thread.Wake(t.Context()))(t)
+	res := ok(thread.With(fermata.Options{Reuse: fermata.ReuseResults}).Replay(t.Context(), before(t, thread, "a")))(t)
+	equal(t, res.Interrupts[0].Excluded, []string{"ada", "bo"})
+}
+
 func TestABranchReusesWhatIsUnchangedEvenAcrossAPause(t *testing.T) {
 	onEachStore(t, func(t *testing.T, open func() store.Store) {
 		build := func(prompt string) *fermata.Thread[job] {

@@ -83,6 +83,21 @@ func TestAnApproverSeesItsQuestionsAndNothingElse(t *testing.T) {
 	})
 }
 
+func TestAnApproverNeitherSeesNorAnswersTheOwnersQuestion(t *testing.T) {
+	w := newWorld()
+	graph := w.beside("both", asking[bool], func(ctx context.Context, _ *flow) error {
+		_, err := fermata.AskWith(ctx, "pay?", fermata.AskOptions[bool]{Audience: []string{"finance"}})
+		return err
+	})
+	a := inMemory(t, server.Config{Graphs: []fermata.AnyGraph{graph}, Guarded: map[string][]string{"both": nil}, Authenticate: withRoles})
+	owner, approver := a.with("User", "owner"), a.with("User", "approver")
+	thread := owner.ask("both", `{}`)
+	hers := owner.do("GET /fermata/inbox", "").has("entries.0.questions.*.for_others", "[null,true]").text("entries.0.questions.0.id")
+	approver.do("GET /fermata/inbox", "").has("entries.0.questions.*.question", `['pay?']`).has("entries.0.thread.questions", "1")
+	approver.try(fmt.Sprintf(answerRoute, thread), `{'answers':{%q:true}}`, hers).refused(409, wire.CodeUnknownInterrupt)
+	owner.do(fmt.Sprintf(answerRoute, thread), `{'answers':{%q:true}}`, hers)
+}
+
 func TestNobodyApprovesTheirOwnRequest(t *testing.T) {
 	a := inMemory(t, guardedRefunds())
 	for _, requester := range []string{"approver", "root"} {
@@ -133,13 +148,18 @@ func TestAnAnswerCannotLieInWaitForItsQuestion(t *testing.T) {
 		return err
 	})
 	config := server.Config{Graphs: []fermata.AnyGraph{graph}, Guarded: map[string][]string{"late": nil}, Authenticate: withRoles}
-	owner := serve(t, stores.Memory(t), w, config).with("User", "owner")
+	a := serve(t, stores.Memory(t), w, config)
+	owner := a.with("User", "owner")
 	thread := owner.thread()
 	owner.start(thread, `{'assistant_id':'late','input':{}}`)
 	<-w.waiting
 	foreseen := strings.Repeat("0", 32) // any ID that is not open yet gets the same refusal
 	owner.try("POST "+thread+"/runs", `{'assistant_id':'late','command':{'resume':{%q:true}}}`, foreseen).refused(409, wire.CodeUnknownInterrupt)
 	owner.try("POST /fermata"+thread+"/answers", `{'answers':{%q:true}}`, foreseen).refused(409, wire.CodeUnknownInterrupt)
+	// A delayed run carries its answer, so the mailbox is not there to refuse it.
+	const delayed = `{'assistant_id':'late','after_seconds':3600,'command':{'resume':{%q:true}},`
+	owner.try("POST "+thread+"/runs", delayed+`'config':{}}`, foreseen).refused(409, wire.CodeUnknownInterrupt)
+	a.with("User", "root").try("POST "+thread+"/runs", delayed+fromParent+`}`, foreseen).refused(409, wire.CodeUnknownInterrupt)
 }
 
 func TestAnAudienceBindsThroughARemoteGraph(t *testing.T) {
@@ -242,6 +262,29 @@ func TestOnlyAnAdminsGraphCanVouchForPeople(t *testing.T) {
 		thread := caller.thread()
 		caller.do("POST "+thread+"/runs/wait", `{'assistant_id':'unguarded','fermata_call':{'requester':'someone','state':{'amount':1}}}`)
 		caller.do("GET /fermata"+thread+"/exit", "").has("questions.0.excluded", "[%q]", requester)
+	}
+}
+
+func TestWhatAnOwnersGraphBringsIsTheOwnersDoing(t *testing.T) {
+	w := newWorld()
+	config := guardedRefunds()
+	config.Graphs = append(config.Graphs, w.line("ask", "ask", asking[bool]))
+	owner := inMemory(t, config).with("User", "owner")
+	bring := func(graph, state, delivery string) (thread string, _ reply) {
+		thread = owner.thread()
+		const call = `{'assistant_id':%q,'fermata_call':{%s}}`
+		owner.do("POST "+thread+"/runs/wait", call, graph, quoted(`'state':`+state))
+		id := owner.do("GET /fermata"+thread+"/exit", "").text("questions.0.id")
+		return thread, owner.try("POST "+thread+"/runs/wait", call, graph, quoted(strings.ReplaceAll(delivery, "ID", id)))
+	}
+	const settled = `'settled':{'ID':{'value':true,'by':'approver'}}`
+	_, refusal := bring("unguarded", `{'amount':1}`, settled)
+	refusal.refused(403, wire.CodeForbidden)
+	for kind, delivery := range map[string]string{"answer": settled, "cancel": `'cancel':{'value':'no','by':'approver'}`} {
+		thread, _ := bring("ask", `{'text':'t'}`, delivery)
+		if decisions := string(owner.do("GET /fermata"+thread+"/decisions", "").body); !strings.Contains(decisions, `"`+kind+`"`) || strings.Contains(decisions, "approver") {
+			t.Errorf("the %s is recorded as %s", kind, decisions)
+		}
 	}
 }
 

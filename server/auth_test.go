@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/fermata/fermata"
 	"github.com/fermata/fermata/internal/wire"
 	"github.com/fermata/fermata/server"
@@ -132,6 +134,11 @@ func TestNoRouteReachesAnotherCallersData(t *testing.T) {
 		if bob.with(wire.HeaderIdempotencyKey, "k").do("POST /runs", `{'assistant_id':'steps'}`).text("run_id") == hersByKey {
 			t.Error("two callers share an idempotency key")
 		}
+		if ada.with(wire.HeaderIdempotencyKey, "k").thread() == bob.with(wire.HeaderIdempotencyKey, "k").thread() {
+			t.Error("two callers share a receipt")
+		}
+		graphs := uuid.NewSHA1(uuid.NameSpaceURL, []byte("a graph that is yet to be deployed"))
+		bob.try("POST /assistants", `{'graph_id':'ask','assistant_id':%q}`, graphs).refused(422, wire.CodeInvalid)
 
 		root := a.with("User", "root")
 		root.do(hers.ids.Replace("GET /threads/{thread_id}"), "").has("metadata.note", `'secret'`)
@@ -139,6 +146,38 @@ func TestNoRouteReachesAnotherCallersData(t *testing.T) {
 		a.with("User", "a@b.c").do("PUT /store/items", `{'namespace':['notes'],'key':'k','value':{'note':'dotted'}}`)
 		root.do("GET /store/items?namespace=callers.a@b%252Ec.notes&key=k", "").has("value.note", `'dotted'`)
 	})
+}
+
+func TestNothingOfACallersReachesAThreadThatAnotherHasMadeUnderItsID(t *testing.T) {
+	t.Parallel()
+	s := memory.New()
+	a := inMemory(t, server.Config{Store: s, Authenticate: byHeader})
+	ada, bob := a.with("User", "ada"), a.with("User", "bob")
+	use := func(caller api, text string) {
+		caller.stream("POST /threads/t/runs/stream", `{'assistant_id':'steps','if_not_exists':'create','input':{'text':%q}}`, text).until("end")
+	}
+	remove := func(caller api) { caller.do("DELETE /threads/t", "") }
+
+	ada.do("POST /threads", `{'thread_id':'t'}`)
+	stream := ada.stream("GET /threads/t/stream", "")
+	remove(ada)
+	use(bob, "secret")
+	remove(bob)
+	use(ada, "mine")
+	for event := (sseEvent{}); !strings.Contains(string(event.body), "mine"); {
+		var err error
+		if event, err = stream.next(); err != nil || strings.Contains(string(event.body), "secret") {
+			t.Fatalf("she was sent %s (%v)", event.body, err)
+		}
+	}
+
+	// A run outlives a thread that is deleted behind the server's back, on a store with no trigger.
+	ada.do("POST /threads", `{'thread_id':'u'}`)
+	late := ada.start("/threads/u", `{'assistant_id':'steps','input':{'text':'hers'},'after_seconds':1}`)
+	must(t, fermata.Delete(t.Context(), s, "u"))
+	bob.do("POST /threads", `{'thread_id':'u'}`)
+	ada.try("GET "+late+"/join", "")
+	bob.do("GET /threads/u/state", "").has("values.text", "null")
 }
 
 func TestPagesCannotDriveALocalServer(t *testing.T) {
