@@ -395,7 +395,7 @@ func TestPlaybackMakesAnEditWhereItCameInItsStep(t *testing.T) {
 				s.Log.Append(fmt.Sprint("paused ", s.Level))
 				return steps(does("hold", s.Level, 0), confirms(fmt.Sprint("Ship ", s.Level)), confirms("Sure?"), does("ship", s.Level+fee, 0))(ctx, s)
 			},
-			"inside": func(ctx context.Context, s *job) error {
+			"inside": func(ctx context.Context, _ *job) error {
 				return fermata.CallShared(ctx, workflow(t, "inner", func(ctx context.Context, s *job) error {
 					s.Name = fmt.Sprint("inner ", s.Level)
 					return confirms("Inner?")(ctx)

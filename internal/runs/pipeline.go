@@ -3,6 +3,7 @@ package runs
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -35,7 +36,7 @@ func (p *pipeline) queue(statements ...*statement) { p.pending = append(p.pendin
 
 // send runs the statements, after those that were held back.
 func (p *pipeline) send(ctx context.Context, statements ...*statement) error {
-	all := append(p.pending, statements...)
+	all := slices.Concat(p.pending, statements)
 	p.pending = nil
 	return send(ctx, p.conn, all)
 }
