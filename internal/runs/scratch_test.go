@@ -102,3 +102,17 @@ func TestAttemptThatLeftNoTraceIsRepeatedWithItsKeys(t *testing.T) {
 		}
 	})
 }
+
+func TestQuickRunThatLeavesWorkUnfinishedMakesItsThread(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		graph, err := fermata.Workflow("g", func(context.Context, *struct{}) error { return errors.New("broke") })
+		must(t, err)
+		s := memory.New()
+		if _, err := graph.Thread(&scratchStore{Store: s}, "t").Run(t.Context(), nil); err == nil {
+			t.Error("the run did not fail")
+		}
+		if thread, err := s.Get(t.Context(), "t"); thread.Status != fermata.StatusFailed {
+			t.Errorf("the thread is %+v: %v", thread, err)
+		}
+	})
+}
