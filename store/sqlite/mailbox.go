@@ -66,7 +66,9 @@ func (s *Store) Mail(ctx context.Context, thread string, query store.MailQuery) 
 	err = s.readNewTables(ctx, func() error {
 		// An agent looks before each call of its model, and mostly there is nothing new.
 		var some bool
-		err := s.reads.row("SELECT EXISTS (SELECT 1 FROM fermata_threads WHERE id = ? AND last_mail > ?)", thread, query.After).Scan(&some)
+		err := s.writer.peek(s.reads, func(db *statements) error {
+			return db.row("SELECT EXISTS (SELECT 1 FROM fermata_threads WHERE id = ? AND last_mail > ?)", thread, query.After).Scan(&some)
+		})
 		if err != nil || !some {
 			return err
 		}

@@ -92,6 +92,18 @@ func (w *writer) do(ctx context.Context, durability durability, apply func(tx *s
 	return <-own.result
 }
 
+// peek runs a brief read on the writer's connection if that is idle, and otherwise on
+// the readers. Right after a commit only the writer still has the pages in its cache.
+func (w *writer) peek(readers *statements, look func(*statements) error) error {
+	select {
+	case w.turn <- struct{}{}:
+		defer func() { <-w.turn }()
+		return look(w.tx)
+	default:
+		return look(readers)
+	}
+}
+
 // withdraw takes a write off the queue, unless a commit already has it.
 func (w *writer) withdraw(own *write) bool {
 	w.mu.Lock()
