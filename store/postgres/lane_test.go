@@ -23,6 +23,7 @@ type trips struct{ count, failedBatches atomic.Int64 }
 
 func (c *trips) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
 	c.count.Add(1)
+	time.Sleep(time.Millisecond) // on loopback a reply can come so soon that callers never overlap
 	return ctx
 }
 
