@@ -68,7 +68,7 @@ type Snapshot = fermata.Snapshot[fermata.Values]
 // Do carries out a command, or carries on if an earlier attempt got that far. Unless
 // observe is nil, it is given every event.
 func (a *Attempt) Do(ctx context.Context, command Command, observe func(fermata.Event)) (Snapshot, error) {
-	if a.Run.isOneOff() && a.Run.Attempt == 1 && command.Verb == VerbRun && command.Entry == nil {
+	if a.Run.isOneOff() && a.Run.Attempt == 1 && !a.mayBeLate() && command.Verb == VerbRun && command.Entry == nil {
 		a.scratch = new(scratchStore)
 	}
 	thread := a.thread().With(fermata.Options{

@@ -116,3 +116,33 @@ func TestQuickRunThatLeavesWorkUnfinishedMakesItsThread(t *testing.T) {
 		}
 	})
 }
+
+// idleOneOff returns a queue that is not started, in which the run "r" of a node is Ready.
+func idleOneOff(t *testing.T, s store.Store, node func(context.Context) error) *Queue {
+	t.Helper()
+	graph, err := fermata.Workflow("g", func(ctx context.Context, _ *struct{}) error { return node(ctx) })
+	must(t, err)
+	q, err := Open(t.Context(), Config{Store: s, Graphs: []fermata.AnyGraph{graph}, Logger: slog.New(slog.DiscardHandler), Meter: noop.Meter{}})
+	must(t, err)
+	t.Cleanup(func() { must(t, q.Close()) })
+	_, err = q.Submit(t.Context(), Submission{Spec: Spec{ID: "r", Thread: "r", Graph: "g", Temporary: true, Request: []byte(`{"verb":"run"}`)}})
+	must(t, err)
+	return q
+}
+
+func TestWorkerThatFrozeAfterItsClaimDoesNotRepeatAQuickRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		entries := 0
+		q := idleOneOff(t, memory.New(), func(context.Context) error { entries++; return nil })
+		late := claimed(t, q, "r")
+		time.Sleep(2 * q.ttl())
+		must(t, q.takeOver(t.Context()))
+		reaches(t, q, "r", Ready)
+		for _, a := range []*Attempt{claimed(t, q, "r"), late} {
+			q.finish(a, q.execute(t.Context(), a))
+		}
+		if reaches(t, q, "r", Succeeded); entries != 1 {
+			t.Errorf("the node ran %d times", entries)
+		}
+	})
+}

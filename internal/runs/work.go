@@ -234,10 +234,13 @@ func (s checkedStore) Acquire(ctx context.Context, lease store.Lease) (store.Thr
 	return thread, s.attempt.check(ctx, thread) // the engine releases the lease after an error
 }
 
+// mayBeLate reports whether the process may have frozen with no lease, and so lost the
+// run, which others then finished.
+func (a *Attempt) mayBeLate() bool { return time.Since(a.claimed) > a.q.ttl()/2 }
+
 func (a *Attempt) check(ctx context.Context, thread store.Thread) error {
 	a.graphOfThread = thread.Graph
-	// A process that froze with no lease may have lost the run, which others then finished.
-	if time.Since(a.claimed) > a.q.ttl()/2 {
+	if a.mayBeLate() {
 		run, err := a.q.Get(ctx, a.Run.ID)
 		if err != nil {
 			return err
