@@ -191,6 +191,9 @@ func (r *run) execute(ctx context.Context, v verb, header *journal.Run) (journal
 	if err := r.log.Start(); err != nil {
 		return journal.Failed, err
 	}
+	if r.control.Provisional {
+		r.log.Doubt()
+	}
 	if err := root.announceStart(); err != nil {
 		return journal.Failed, err
 	}

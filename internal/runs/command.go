@@ -161,7 +161,7 @@ type verbs interface {
 
 func (d driver) verbs(control link.Control) verbs {
 	control.NoStates, control.ChildMetadata = d.attempt.NoStates, d.attempt.ChildMetadata
-	control.Outline = !d.attempt.WantsResult
+	control.Outline, control.Provisional = !d.attempt.WantsResult, d.attempt.scratch != nil
 	thread := link.With(d.thread, control)
 	if d.observe == nil {
 		return thread

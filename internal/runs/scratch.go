@@ -2,6 +2,7 @@ package runs
 
 import (
 	"context"
+	"reflect"
 	"sync"
 	"time"
 
@@ -15,7 +16,8 @@ const scratchTime = 10 * time.Millisecond
 // scratchStore keeps the new thread of a Temporary run out of the store while it holds nothing
 // that a crash must not lose. The verb's first batch follows from the run's request, which is
 // durable, so it waits. If the next one ends the thread, the run's record takes the result,
-// and the thread is never made. Anything else, or a moment's delay, makes it an ordinary thread.
+// and the thread is never made. Anything else, an effect that is to start, or a moment's delay,
+// makes it an ordinary thread.
 type scratchStore struct {
 	store.Store
 
@@ -59,7 +61,7 @@ func (s *scratchStore) Append(ctx context.Context, lease store.Lease, batch stor
 	if s.spare(batch) {
 		return nil
 	}
-	if err := s.settle(ctx); err != nil {
+	if err := s.settle(ctx); err != nil || reflect.ValueOf(batch).IsZero() { // which asks only for that
 		return err
 	}
 	return s.Store.Append(ctx, lease, batch)

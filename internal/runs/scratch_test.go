@@ -146,3 +146,17 @@ func TestWorkerThatFrozeAfterItsClaimDoesNotRepeatAQuickRun(t *testing.T) {
 		}
 	})
 }
+
+func TestEffectOfAQuickRunStartsOnlyOnceItsThreadIsStored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		runOneOff(t, `{"verb":"run"}`, func(ctx context.Context, s *flakyStore) error {
+			_, err := fermata.Do(ctx, "charge", func(ctx context.Context, _ string) (int, error) {
+				if thread, err := s.Get(ctx, "t"); !thread.Leased || thread.Head == 0 {
+					t.Errorf("the thread is %+v: %v", thread, err)
+				}
+				return 1, nil
+			})
+			return err
+		})
+	})
+}

@@ -321,6 +321,15 @@ func (l *Log) Start() (err error) {
 	return l.Flush()
 }
 
+// Doubt takes what has been written to be not yet durable, so that the next flush goes to
+// the store even if it has nothing to add.
+func (l *Log) Doubt() {
+	w := l.writer
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.durable = w.lease.Info.Head
+}
+
 // Flush returns once every record that work can depend on is durable.
 func (l *Log) Flush() error {
 	if l.writer == nil {

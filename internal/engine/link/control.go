@@ -38,6 +38,9 @@ type Control struct {
 	Key string
 	// Seed, unless empty, decides the idempotency keys of what Run starts, which are otherwise random.
 	Seed string
+	// Provisional means that the store may hold back the verb's first batch until it is given
+	// another. It is then given one, if only an empty one, before any effect starts.
+	Provisional bool
 	// Entry, if not nil, is what Run starts from in place of its input.
 	Entry *Entry
 }
