@@ -2,6 +2,8 @@ package runs
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"reflect"
 	"sync"
 	"time"
@@ -98,6 +100,9 @@ func (s *scratchStore) settle(ctx context.Context) error {
 		err = s.Store.Append(ctx, s.lease, *s.first)
 	}
 	s.pending = err != nil
+	if errors.Is(err, store.ErrBusy) || errors.Is(err, store.ErrConflict) || errors.Is(err, errTakenOver) {
+		return fmt.Errorf("%w: %w", store.ErrLeaseLost, err) // the one granted here; the next attempt waits for its own
+	}
 	return err
 }
 

@@ -160,3 +160,40 @@ func TestEffectOfAQuickRunStartsOnlyOnceItsThreadIsStored(t *testing.T) {
 		})
 	})
 }
+
+func TestRunWithNoThreadToKeepSurvivesTheLossOfItsClaim(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		charges := 0
+		q := idleOneOff(t, memory.New(), func(ctx context.Context) error {
+			_, err := fermata.Do(ctx, "charge", func(context.Context, string) (int, error) { charges++; return 1, nil })
+			return err
+		})
+		first := claimed(t, q, "r")
+		must(t, q.changeEach(t.Context(), []*Run{first.Run}, func(l *lane, run *Run) { // as a crash of the database does
+			run.Attempt, run.Claim = 0, 0
+			l.set(run, Ready, time.Time{})
+		}))
+		q.finish(first, q.execute(t.Context(), first))
+		time.Sleep(time.Second)
+		if v := q.execute(t.Context(), claimed(t, q, "r")); v.Status != Succeeded || charges != 1 {
+			t.Errorf("after %d charges the verdict is %+v", charges, v)
+		}
+	})
+}
+
+func TestRunWhoseNewThreadIsAnothersIsPutOff(t *testing.T) {
+	for _, written := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			s := memory.New()
+			q := idleOneOff(t, s, func(context.Context) error { time.Sleep(2 * scratchTime); return nil })
+			_, err := s.Acquire(t.Context(), store.Lease{Thread: "r", Token: "other", TTL: time.Minute})
+			if must(t, err); written {
+				_, err = q.graphs["g"].Thread(s, "r").With(fermata.Options{Wait: true}).Run(t.Context(), nil)
+				must(t, err)
+			}
+			if v := q.execute(t.Context(), claimed(t, q, "r")); v.again != reasonStore {
+				t.Errorf("written %v: the verdict is %+v", written, v)
+			}
+		})
+	}
+}

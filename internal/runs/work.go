@@ -240,12 +240,14 @@ func (a *Attempt) mayBeLate() bool { return time.Since(a.claimed) > a.q.ttl()/2 
 
 func (a *Attempt) check(ctx context.Context, thread store.Thread) error {
 	a.graphOfThread = thread.Graph
-	if a.mayBeLate() {
-		run, err := a.q.Get(ctx, a.Run.ID)
+	// A first attempt takes a scratch thread to be empty, so none is written under a claim
+	// that a crash of the database has lost. A crash after this look loses the lease too.
+	if a.mayBeLate() || a.scratch != nil {
+		found, err := a.q.List(ctx, Query{IDs: []string{a.Run.ID}, Brief: true})
 		if err != nil {
 			return err
 		}
-		if run.Claim != a.Run.Claim || !run.State.executing() {
+		if len(found) == 0 || found[0].Claim != a.Run.Claim || !found[0].State.executing() {
 			return errTakenOver
 		}
 	}
