@@ -43,7 +43,7 @@ func (q *Queue) finish(a *Attempt, v verdict) {
 					return err
 				}
 			}
-			if err := q.change(ctx, &change{thread: a.Run.Thread, edit: record, unsynced: a.Run.journalHas(v)}); !errors.Is(err, errUndoFirst) {
+			if err := q.change(ctx, &change{thread: a.Run.Thread, edit: record}); !errors.Is(err, errUndoFirst) {
 				return err
 			}
 			v, undone = a.undo(ctx), true
@@ -60,12 +60,6 @@ func (q *Queue) finish(a *Attempt, v verdict) {
 	case a.scratch == nil || a.scratch.leftThread():
 		q.spent.add(ended.Thread)
 	}
-}
-
-// journalHas reports whether the thread's journal holds all that a verdict says. If a crash of
-// the database then loses the run's end, the next attempt finds the thread done, and runs nothing.
-func (r *Run) journalHas(v verdict) bool {
-	return v.Status == Succeeded && !v.Paused && !r.Temporary && !r.Announced && !r.IsTask()
 }
 
 func (q *Queue) report(run *Run, v verdict) {

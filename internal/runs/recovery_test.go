@@ -164,3 +164,30 @@ func TestAReadOnlyConnectionTakesTheOthersWithIt(t *testing.T) {
 		}
 	}
 }
+
+func TestARunThatWasSeenToSucceedStaysSoAfterACrashOfTheDatabase(t *testing.T) {
+	t.Parallel()
+	ctx, server := t.Context(), testenv.StartPostgres(t)
+	f := stores.Fixture{Name: "postgres", URL: server.URL}
+	q := open(t, f, Limits{}, nil)
+	for _, statement := range []string{"ALTER SYSTEM SET wal_writer_delay = '10s'", "SELECT pg_reload_conf()"} {
+		_, err := q.Pool.Exec(ctx, statement) // so that only a commit that waits for the disk reaches it
+		must(t, err)
+	}
+	submit(t, q, "r", 0)
+	a := claimed(t, q, "r")
+	thread := q.graphs["g"].Thread(q.Store, "r").With(a.Run.options())
+	_, err := thread.Run(ctx, nil)
+	must(t, err)
+	q.finish(a, verdict{Outcome: Outcome{Status: Succeeded}})
+	reaches(t, q, "r", Succeeded)
+
+	server.Restart(t)
+	q = open(t, f, Limits{}, nil)
+	_, err = q.Submit(ctx, Submission{Spec: Spec{ID: "next", Thread: "r", Graph: "g", Request: []byte("{}")}, Strategy: Rollback})
+	must(t, err)
+	run, err := q.Get(ctx, "r")
+	if must(t, err); run.State != Succeeded {
+		t.Errorf("the run is %s, with the cancellation %q", run.State, run.Cancel)
+	}
+}
