@@ -89,12 +89,14 @@ func TestAttemptThatLeftNoTraceIsRepeatedWithItsKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var keys []string
 		runOneOff(t, `{"verb":"run","durability":"sync"}`, func(ctx context.Context, s *flakyStore) error {
-			_, err := fermata.Do(ctx, "charge", func(_ context.Context, key string) (int, error) {
-				keys = append(keys, key)
-				s.down.Store(len(keys) == 1)
+			_, err := fermata.DoWith(ctx, "look", func(_ context.Context, key string) (int, error) {
+				if keys = append(keys, key); len(keys) == 1 {
+					s.down.Store(true)
+					time.AfterFunc(time.Minute, func() { s.down.Store(false) })
+					time.Sleep(2 * scratchTime)
+				}
 				return 1, nil
-			})
-			s.down.Store(false)
+			}, fermata.DoOptions{Repeatable: true})
 			return err
 		})
 		if len(keys) != 2 || keys[0] != keys[1] {
