@@ -142,6 +142,24 @@ func TestAFollowerIsToldOfEventsThatWereDropped(t *testing.T) {
 	})
 }
 
+func TestAFollowerThatLearnsOfTheEndBeforeItsSignalMissesNoEvent(t *testing.T) {
+	stores.EachDurable(t, func(t *testing.T, f stores.Fixture) {
+		worker, other := open(t, f, Limits{}, nil), open(t, f, Limits{}, nil)
+		submit(t, worker, "r", 0)
+		a, follower := claimed(t, worker, "r"), other.Follow("r", FromStart)
+		defer follower.Close()
+		_, err := follower.read(t.Context())
+		must(t, err)
+
+		a.Log.Add("e", []byte("last"))
+		worker.finish(a, verdict{Outcome: Outcome{Status: Succeeded}})
+		other.hub.ended(reaches(t, worker, "r", Succeeded))
+		if events, _, err := follower.Next(t.Context(), nil); len(events) != 1 || err != nil {
+			t.Errorf("got the events %v and %v", events, err)
+		}
+	})
+}
+
 func TestStreamsShareTheirStatements(t *testing.T) {
 	t.Parallel()
 	f := stores.Postgres(t)

@@ -141,7 +141,7 @@ func (h *hub) ended(run *Run) {
 		log = nil
 	}
 	for _, w := range h.watchers[topic] {
-		w.ended, w.log = run, log
+		w.ended, w.log, w.stale = run, log, true // one that is awake may look before the signal
 	}
 }
 
