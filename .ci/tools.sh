@@ -6,15 +6,21 @@ golangci_version=2.12.2
 # Not under $HOME: the user that runs PostgreSQL in root's place must read it.
 export FERMATA_CI_TOOLS=${FERMATA_CI_TOOLS:-/opt/fermata-ci}
 
-# Compiling is most of a first run. With the same flags for every go command, each
-# package is compiled once: without debug information, the huge provider SDKs
-# without optimisation, and SQLite, which is translated C, without pointer checks.
+# Compiling is much of a first run. With the same flags for every go command, each package is
+# compiled once: without debug information, and the huge provider SDKs without optimisation.
+# SQLite is translated C, and keeps its memory where the race detector does not look, so only
+# its driver gets the detector's checks. The SDKs need them: the linker may pick their copy of
+# a generic type such as sync.Map for the whole program.
 # shellcheck disable=SC2089,SC2090 # it is go that reads the quotes
 compile_once() {
-	local quick='-dwarf=false'
-	GOFLAGS="$(go env GOFLAGS) -race -gcflags=all=$quick"
-	GOFLAGS+=" '-gcflags=github.com/openai/...=$quick -N -l' '-gcflags=github.com/anthropics/...=$quick -N -l'"
-	GOFLAGS+=" '-gcflags=modernc.org/...=$quick -d=checkptr=0'"
+	local quick='-dwarf=false' packages
+	GOFLAGS="$(go env GOFLAGS) -race -gcflags=all=$quick '-gcflags=modernc.org/...=$quick -d=checkptr=0'"
+	for packages in github.com/openai/... github.com/anthropics/...; do
+		GOFLAGS+=" '-gcflags=$packages=$quick -N -l'"
+	done
+	for packages in modernc.org/sqlite/lib modernc.org/libc/... modernc.org/memory; do
+		GOFLAGS+=" '-gcflags=$packages=$quick -race=false'"
+	done
 	export GOFLAGS
 }
 
