@@ -106,7 +106,13 @@ func spawn(ctx context.Context, p *program, input edit, options SpawnOptions) (s
 	return Do(ctx, "spawn "+cmp.Or(options.Name, p.name), func(ctx context.Context, key string) (string, error) {
 		// Clients of LangGraph's API expect an ID in the form of a UUID.
 		id := strings.Join([]string{key[:8], key[8:12], key[12:16], key[16:20], key[20:]}, "-")
-		return id, parent.createChild(ctx, threadRef{parent.thread.store, id, p}, input, options)
+		for {
+			// The child's lease is lost only to a store that was away, which is no failure of the node.
+			err := parent.createChild(ctx, threadRef{parent.thread.store, id, p}, input, options)
+			if !errors.Is(err, ErrLeaseLost) || ctx.Err() != nil {
+				return id, parent.stopIfUnavailable(err)
+			}
+		}
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/fermata/fermata/internal/engine/journal"
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/store"
 )
 
@@ -66,7 +67,7 @@ func (r *run) readMail(ctx context.Context, all bool) error {
 	m.reads.Add(1)
 	letters, err := journal.ReadMail(ctx, m.box, r.thread.id, query)
 	if err != nil {
-		return fmt.Errorf("reading the mailbox: %w", err)
+		return r.stopIfUnavailable(fmt.Errorf("reading the mailbox: %w", err))
 	}
 	if all {
 		m.unread = nil
@@ -331,7 +332,9 @@ func (g *graphRun) runAndDeliver(ctx context.Context) (journal.Outcome, error) {
 			return outcome, failure
 		}
 		cancelled, err := g.lookOnceMore(ctx)
-		if err != nil {
+		if errors.Is(err, link.ErrUnavailable) && outcome != journal.Failed {
+			return journal.Cancelled, errors.Join(failure, err)
+		} else if err != nil {
 			return journal.Failed, errors.Join(failure, err)
 		}
 		woken := g.frame.Woken()
@@ -362,6 +365,18 @@ func (g *graphRun) runLive(ctx context.Context) (journal.Outcome, error) {
 		g.setNextTimer(0)
 	}
 	return g.runSteps(ctx)
+}
+
+// stopIfUnavailable returns an error of the run's own store, after stopping the tasks if a runner
+// will try again. As a node's failure it would start the node's error handler, and reach the thread's parent.
+func (r *run) stopIfUnavailable(err error) error {
+	r.live.mu.Lock()
+	interrupt := r.live.interrupt
+	r.live.mu.Unlock()
+	if interrupt != nil && errors.Is(err, link.ErrUnavailable) {
+		interrupt(err)
+	}
+	return err
 }
 
 func (l *liveDelivery) stop() {

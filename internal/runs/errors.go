@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/fermata/fermata/internal/engine/link"
 	"github.com/fermata/fermata/store"
 )
 
@@ -12,7 +13,7 @@ var (
 	// ErrStopped means that this process is shutting down.
 	ErrStopped = errors.New("the runner is shutting down; try again")
 	// ErrUnavailable wraps a failure of the store that may pass.
-	ErrUnavailable = errors.New("the store is unavailable")
+	ErrUnavailable = link.ErrUnavailable
 	// ErrFull means that too many runs are waiting.
 	ErrFull = errors.New("the queue is full")
 	// ErrKeyReused means that one idempotency key came with two different requests.

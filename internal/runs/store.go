@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/fermata/fermata/internal/engine/journal"
 	"github.com/fermata/fermata/store"
 )
 
@@ -16,12 +17,12 @@ var lasting = []error{
 }
 
 // Timed makes a call to a database with a deadline. If that fails in a way that may
-// pass, and not because ctx ended, the error matches [ErrUnavailable].
+// pass, and not because the work was stopped, the error matches [ErrUnavailable].
 func Timed(ctx context.Context, patience time.Duration, call func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	err := call(limited)
-	if err == nil || ctx.Err() != nil {
+	if err == nil || wasStopped(ctx) {
 		return err
 	}
 	for _, known := range lasting {
@@ -33,6 +34,13 @@ func Timed(ctx context.Context, patience time.Duration, call func(context.Contex
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+}
+
+// wasStopped reports whether a context has ended for a reason that is not the store's. The
+// engine has deadlines of its own for the store, and ends a context whose lease it cannot renew.
+func wasStopped(ctx context.Context) bool {
+	cause := context.Cause(ctx)
+	return cause != nil && !errors.Is(cause, journal.ErrNoAnswer) && !errors.Is(cause, store.ErrLeaseLost)
 }
 
 func timedValue[T any](ctx context.Context, patience time.Duration, call func(context.Context) (T, error)) (value T, err error) {

@@ -103,7 +103,7 @@ func errNotRenewed(cause error) error {
 // extend asks the store once to renew the lease.
 func (l *Lease) extend() error {
 	began := time.Now()
-	ctx, cancel := context.WithTimeout(l.ctx, max(l.grant.TTL-l.age(), l.grant.TTL/3))
+	ctx, cancel := context.WithTimeoutCause(l.ctx, max(l.grant.TTL-l.age(), l.grant.TTL/3), ErrNoAnswer)
 	defer cancel()
 	err := guard(func() error { return l.Store.Renew(ctx, l.grant) })
 	if err == nil {
@@ -167,6 +167,10 @@ func (l *Lease) Delete(ctx context.Context) error { return l.Store.Delete(ctx, l
 // patience is how long a failing store is given to come back.
 const patience = 5 * time.Second
 
+// ErrNoAnswer is the cause of a context that ended because a store took too long, and not
+// because anyone wanted the work stopped.
+var ErrNoAnswer = fmt.Errorf("the store did not answer: %w", context.DeadlineExceeded)
+
 // append writes a batch, trying again while the store's errors may be passing.
 // Appends are idempotent, so an unacknowledged one is safe to repeat.
 func (l *Lease) append(batch store.Batch) error {
@@ -212,7 +216,7 @@ func sizeOf(batch store.Batch) (size int) {
 }
 
 func (l *Lease) tryAppend(batch store.Batch, timeout time.Duration) (timedOut bool, err error) {
-	ctx, cancel := context.WithTimeout(l.ctx, timeout)
+	ctx, cancel := context.WithTimeoutCause(l.ctx, timeout, ErrNoAnswer)
 	defer cancel()
 	err = guard(func() error { return l.Store.Append(ctx, l.grant, batch) })
 	return err != nil && ctx.Err() != nil, err

@@ -98,7 +98,7 @@ func Post(ctx context.Context, box store.Mailbox, thread string, letters ...Lett
 func Persist(ctx context.Context, call func(context.Context) error) error {
 	var pause backoff
 	for began := time.Now(); ; pause.sleep(ctx) {
-		limited, cancel := context.WithTimeout(ctx, 2*patience)
+		limited, cancel := context.WithTimeoutCause(ctx, 2*patience, ErrNoAnswer)
 		err := guard(func() error { return call(limited) })
 		cancel()
 		if err == nil || Lasting(err) || ctx.Err() != nil || time.Since(began) >= patience {

@@ -51,6 +51,8 @@ var (
 	// ErrHeld is an [ErrRepeated] whose run got as far as a breakpoint, which
 	// carrying on would pass.
 	ErrHeld = fmt.Errorf("%w, and met a breakpoint", ErrRepeated)
+	// ErrUnavailable marks a failure of the store after which a runner tries the verb again.
+	ErrUnavailable = errors.New("the store is unavailable")
 )
 
 // Slot holds a handle's [Control]. A fermata.Thread embeds one, which lets this

@@ -243,13 +243,15 @@ func (c *cluster) checkEffects(orders int) {
 }
 
 func checkRuns(t *testing.T, threads *postgres.Store) {
-	var all, failed, retried int
+	var all, retried int
+	var failed []string
 	must(t, threads.Pool().QueryRow(t.Context(), `
-		SELECT count(*), count(*) FILTER (WHERE ended AND state <> 'succeeded'),
+		SELECT count(*), array_agg(concat_ws(' ', thread, state, convert_from(request, 'UTF8'), convert_from(progress, 'UTF8')))
+			FILTER (WHERE ended AND state <> 'succeeded'),
 			count(*) FILTER (WHERE (convert_from(progress, 'UTF8')::json->>'attempt')::int > 1)
 		FROM `+threads.Schema()+`.fermata_runs`).Scan(&all, &failed, &retried))
-	if t.Logf("%d runs, of which %d took more than one attempt", all, retried); failed > 0 {
-		t.Errorf("%d runs did not succeed", failed)
+	if t.Logf("%d runs, of which %d took more than one attempt", all, retried); len(failed) > 0 {
+		t.Errorf("these runs did not succeed:\n%s", strings.Join(failed, "\n"))
 	}
 	if retried == 0 {
 		t.Error("no fault struck a run, so nothing was tested")
