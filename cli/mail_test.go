@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/fermata/fermata"
@@ -52,7 +53,11 @@ func TestSignalAndCancelWithUndo(t *testing.T) {
 		sh.run(0, "state", "o").prints(`It has 1 unread signal\.`)
 		sh.run(3, "run", "order", "-t", "o").prints(`done +first\n`, `second waits for a signal on notes/v1\n`)
 		sh.run(0, "cancel", "o", "--undo", "--reason", "withdrawn")
-		sh.start("continue", "o").prints(`is cancelled`).prints(`Cancelled .*: withdrawn`).wait(3)
+		p := sh.start("continue", "o")
+		for <-p.ended; strings.Contains(p.all(), "is running"); <-p.ended { // a server begins the undo by itself
+			p = sh.start("continue", "o")
+		}
+		p.prints(`is cancelled`).prints(`Cancelled .*: withdrawn`).wait(3)
 		equal(t, "notes", sh.field("o", "notes"), `["early","undone"]`)
 	}
 }

@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -126,7 +127,7 @@ func approveInSilence(t *testing.T, call int, lasts time.Duration) {
 			return err
 		}
 		if _, err := fermata.Spawn(ctx, child, nil, fermata.SpawnOptions{Topic: ended}); err != nil {
-			if ctx.Err() == nil {
+			if ctx.Err() == nil && !errors.Is(err, fermata.ErrLeaseLost) { // after which it can write nothing
 				t.Errorf("the node was left to deal with this: %v", err)
 			}
 			return err
