@@ -54,7 +54,7 @@ func TestSignalAndCancelWithUndo(t *testing.T) {
 		sh.run(3, "run", "order", "-t", "o").prints(`done +first\n`, `second waits for a signal on notes/v1\n`)
 		sh.run(0, "cancel", "o", "--undo", "--reason", "withdrawn")
 		p := sh.start("continue", "o")
-		for <-p.ended; strings.Contains(p.all(), "is running"); <-p.ended { // a server begins the undo by itself
+		for <-p.ended; strings.Contains(p.all(), "wait for it"); <-p.ended { // a server begins the undo by itself
 			p = sh.start("continue", "o")
 		}
 		p.prints(`is cancelled`).prints(`Cancelled .*: withdrawn`).wait(3)
